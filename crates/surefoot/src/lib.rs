@@ -1,0 +1,1 @@
+//! Tower layers that send a request again only when that is safe and useful.

@@ -1,0 +1,3 @@
+//! A reverse proxy made of the five layers.
+
+fn main() {}
