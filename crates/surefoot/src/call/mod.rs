@@ -1,0 +1,67 @@
+//! The record that all layers share for one call.
+//!
+//! Layers register their rules in it on the way down and decide from it on the way up, so their
+//! order cannot break a promise. A *run* is a series of Surefoot layers with nothing between them.
+//! Its top layer stamps the report, its bottom layer keeps the timer, and all of it shares one
+//! snapshot of the request.
+
+mod adjacency;
+mod guard;
+mod scope;
+mod state;
+mod ticket;
+mod timer;
+mod visit;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+pub(crate) use self::adjacency::{announce, is_surefoot};
+pub(crate) use self::guard::{Guard, Sent};
+pub(crate) use self::scope::Scope;
+pub(crate) use self::state::{State, Tried};
+pub(crate) use self::ticket::{Backups, Position, Ticket};
+pub(crate) use self::timer::Timer;
+pub(crate) use self::visit::{Entry, Visit};
+use crate::Deadline;
+use crate::nanos::Nanos;
+
+pub(crate) struct Record {
+    start: Instant,
+    /// Unset while the call is a plain first attempt, which needs no decision and no stored report.
+    eventful: AtomicBool,
+    state: Mutex<State>,
+}
+
+impl Record {
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub(crate) fn now(&self) -> Nanos {
+        Nanos::since(self.start)
+    }
+
+    #[inline]
+    pub(crate) fn instant(&self, moment: Nanos) -> Instant {
+        moment.after(self.start)
+    }
+
+    /// A moment of this call, as a deadline for the calls made inside it.
+    #[inline]
+    pub(crate) fn deadline(&self, moment: Nanos, covers_body: bool) -> Option<Deadline> {
+        Deadline::within(self.start, moment, covers_body)
+    }
+
+    #[inline]
+    pub(crate) fn is_eventful(&self) -> bool {
+        self.eventful.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn mark_eventful(&self) {
+        self.eventful.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,69 @@
+//! A timer that is reused from call to call.
+//!
+//! Registering a `Sleep` and removing it again each take the runtime's timer lock. Moving a
+//! registered one to a later time takes none, so finished calls leave theirs for the next. A spare
+//! that nobody takes wakes its last task once, which futures must tolerate anyway.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::runtime::{Handle, Id};
+use tokio::time::{Instant, Sleep, sleep_until};
+
+const MOST_SPARES: usize = 256;
+
+thread_local! {
+    static SPARES: RefCell<Vec<Armed>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Armed {
+    /// A `Sleep` fires only in the runtime that made it.
+    runtime: Id,
+    sleep: Pin<Box<Sleep>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Timer(Option<Armed>);
+
+impl Timer {
+    pub(crate) fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        let sleep = &mut self.0.get_or_insert_with(|| arm(when)).sleep;
+        if sleep.deadline() != when {
+            sleep.as_mut().reset(when);
+        }
+        // Work that uses up the task's cooperative budget on every poll must not starve its timer.
+        std::pin::pin!(tokio::task::coop::unconstrained(sleep.as_mut())).poll(cx)
+    }
+}
+
+fn arm(when: Instant) -> Armed {
+    let runtime = Handle::current().id();
+    let spare = SPARES.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        std::iter::from_fn(|| spares.pop()).find(|spare| spare.runtime == runtime)
+    });
+    spare.ok().flatten().unwrap_or_else(|| Armed { runtime, sleep: Box::pin(sleep_until(when)) })
+}
+
+impl Drop for Timer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(armed) = self.0.take() {
+            keep(armed);
+        }
+    }
+}
+
+fn keep(armed: Armed) {
+    // A fired timer is no longer registered, so keeping it saves nothing.
+    if armed.sleep.is_elapsed() {
+        return;
+    }
+    let _ = SPARES.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        if spares.len() < MOST_SPARES {
+            spares.push(armed);
+        }
+    });
+}

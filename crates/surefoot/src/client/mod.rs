@@ -1,0 +1,95 @@
+//! The layers in their standard order, behind one type.
+
+mod builder;
+#[cfg(feature = "serde")]
+mod settings;
+mod when_ready;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use tower_service::Service;
+
+pub use self::builder::ClientBuilder;
+#[cfg(feature = "serde")]
+pub use self::settings::Settings;
+use crate::http_service::Answer;
+use crate::{Body, Error, HttpBody};
+
+/// A transport under the layers, as one type that is easy to name, clone and share.
+///
+/// It is also a Tower service that is always ready: the wait for the transport's readiness counts
+/// against each call's deadline. It always has a deadline of its own, 30 s unless set, because an
+/// inherited one is lost across `spawn`.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use surefoot::{Body, Client};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let transport = axum::Router::new().fallback(async || "[]");
+/// let catalogue = Client::builder().deadline(Duration::from_secs(2)).attempts(3).build(transport)?;
+///
+/// let request = http::Request::get("http://catalogue.internal/items").body(Body::empty())?;
+/// let items = catalogue.send(request).await?.into_body().bytes(1 << 20).await?;
+/// # assert_eq!(items, "[]");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    send: Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Answer> + Send + Sync>,
+}
+
+impl Client {
+    /// Starts from the defaults: a 30 s deadline, one retry, and Retry-After honoured.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// Makes a call. Its clock starts now.
+    pub fn send(&self, request: Request<impl HttpBody>) -> ClientFuture {
+        ClientFuture((self.send)(request.map(Body::new)))
+    }
+}
+
+impl<B: HttpBody> Service<Request<B>> for Client {
+    type Response = Response<Body>;
+    type Error = Error;
+    type Future = ClientFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> ClientFuture {
+        self.send(request)
+    }
+}
+
+/// The future of [`Client`].
+#[must_use = "futures do nothing unless polled"]
+pub struct ClientFuture(BoxFuture<'static, Answer>);
+
+impl Future for ClientFuture {
+    type Output = Result<Response<Body>, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ClientFuture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientFuture").finish_non_exhaustive()
+    }
+}

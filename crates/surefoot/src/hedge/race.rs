@@ -1,0 +1,80 @@
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use futures_util::future::{Either, select};
+use http::Response;
+use tower::BoxError;
+
+use super::Delay;
+use crate::call::{Sent, Timer};
+use crate::http_service::Answer;
+use crate::nanos::Nanos;
+use crate::resend::Resending;
+use crate::{Ending, HttpBody};
+
+/// Runs the first attempt, and a second beside it if the first is slow.
+pub(crate) async fn race<F, B, E>(mut call: Resending, sent: Sent<F>) -> Answer
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    B: HttpBody,
+    E: Into<BoxError> + 'static,
+{
+    let mut answer = {
+        let (record, at) = (call.record(), call.visit.at);
+        let mut sent = pin!(sent);
+        let first = poll_fn(|cx| sent.as_mut().poll(record, at, cx));
+        match call.hedge_delay().filter(|_| call.may_hedge()) {
+            Some(delay) => hedged(&call, delay, first).await,
+            None => first.await,
+        }
+    };
+    call.visit.leave(&mut answer);
+    answer
+}
+
+async fn hedged(call: &Resending, delay: &Delay, mut first: impl Future<Output = Answer> + Unpin) -> Answer {
+    let record = call.record();
+    let started = record.lock().attempt(call.visit.at).started;
+    let (due, mut timer) = (started + delay.current(), Timer::default());
+    let slow =
+        poll_fn(|cx| if due == Nanos::NEVER { Poll::Pending } else { timer.poll_until(record.instant(due), cx) });
+    let answer = match select(&mut first, slow).await {
+        Either::Left((answer, _)) => {
+            delay.note_slow(false);
+            answer
+        }
+        Either::Right(_) if delay.note_slow(true) => Box::pin(first_good(call, first)).await,
+        Either::Right(_) => first.await,
+    };
+    // A fast failure says nothing of how long an answer takes.
+    if is_good(&answer) {
+        delay.note_latency(|| record.now() - started);
+    }
+    answer
+}
+
+async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpin) -> Answer {
+    let Some(pass) = call.admit_hedge() else { return first.await };
+    // If the first attempt ends before the hedge is ready to start, there is nothing to race.
+    let (first, second) = match select(first, pin!(call.prepare(pass))).await {
+        Either::Left((answer, _)) => return answer,
+        Either::Right((Err(_), first)) => return first.await,
+        Either::Right((Ok(second), first)) => (first, Box::pin(second)),
+    };
+    let (answer, other) = match select(first, second).await {
+        Either::Left((answer, second)) => (answer, Either::Left(second)),
+        Either::Right((answer, first)) => (answer, Either::Right(first)),
+    };
+    if !is_good(&answer) {
+        drop(answer);
+        return other.await;
+    }
+    call.record().lock().cancel_open(call.record(), call.visit.at.attempt);
+    answer
+}
+
+fn is_good(answer: &Answer) -> bool {
+    let ending = Ending::of(answer);
+    !ending.is_outage() && !ending.is_throttling()
+}

@@ -1,0 +1,37 @@
+//! Turns an error into the response that a server gives for it.
+
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Response};
+use tokio::time::Instant;
+
+use crate::{Body, Error, grpc};
+
+/// The text is the error's own message, which names no host and holds nothing of its source.
+pub(super) fn respond(error: &Error, is_grpc: bool) -> Response<Body> {
+    let wait = error.report().retry_at().map(|moment| moment.saturating_duration_since(Instant::now()));
+    let mut response = Response::new(Body::empty());
+    if is_grpc {
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        headers.insert(grpc::STATUS, u16::from(error.kind().grpc_code()).into());
+        headers.extend(HeaderValue::try_from(error.to_string()).ok().map(|message| (grpc::MESSAGE, message)));
+        let millis = wait.map(|wait| i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX));
+        headers.extend(millis.map(|millis| (grpc::PUSHBACK, millis.into())));
+    } else {
+        *response.status_mut() = error.kind().status();
+        *response.body_mut() = format!("{error}\n").into();
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        headers.extend(wait.map(|wait| (RETRY_AFTER, (wait.as_nanos().div_ceil(1_000_000_000) as u64).into())));
+    }
+    response.extensions_mut().insert(error.report().clone());
+    response
+}
+
+/// Lets a handler pass on a failed call with `?`: 504 for time, 503 for overload, otherwise 502.
+#[cfg(feature = "axum")]
+impl axum_core::response::IntoResponse for Error {
+    fn into_response(self) -> axum_core::response::Response {
+        respond(&self, false).map(axum_core::body::Body::new)
+    }
+}

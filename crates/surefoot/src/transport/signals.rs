@@ -1,0 +1,139 @@
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
+
+use super::Dispatch;
+use crate::{Deadline, grpc};
+
+const TIMEOUT: HeaderName = HeaderName::from_static("x-request-timeout-ms");
+const ENVOY_TIMEOUT: HeaderName = HeaderName::from_static("x-envoy-expected-rq-timeout-ms");
+const IS_RETRY: HeaderName = HeaderName::from_static("x-request-is-retry");
+const ALREADY_RETRIED: HeaderName = HeaderName::from_static("x-already-retried");
+const TRUE: HeaderValue = HeaderValue::from_static("true");
+
+/// The headers that keep a chain of services from outliving its caller or multiplying attempts.
+///
+/// Transports write them and [`InboundLayer`](crate::InboundLayer) reads them, all by default:
+///
+/// | Header | On | Says |
+/// |---|---|---|
+/// | `x-request-timeout-ms`, or `grpc-timeout` | request | the time left for this attempt |
+/// | `x-request-is-retry: true` | request | this is a retry, so do not retry further down |
+/// | `x-already-retried: true` | response | this failure was retried below, so do not retry it |
+///
+/// They can only reduce work, so they are safe to accept from any peer.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Signals {
+    deadline: bool,
+    marks: Marks,
+}
+
+#[derive(Clone, Debug)]
+enum Marks {
+    Off,
+    Standard,
+    Named(std::sync::Arc<(HeaderName, HeaderName)>),
+}
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self { deadline: true, marks: Marks::Standard }
+    }
+}
+
+impl Signals {
+    /// Neither reads nor writes the time left.
+    pub fn without_deadline(self) -> Self {
+        Self { deadline: false, ..self }
+    }
+
+    /// Neither reads nor writes the two retry marks: for a public edge. An `InboundLayer` then also
+    /// removes a mark that a forwarded response carries.
+    pub fn without_retry_marks(self) -> Self {
+        Self { marks: Marks::Off, ..self }
+    }
+
+    /// Renames the two retry marks.
+    pub fn retry_marks(self, is_retry: HeaderName, already_retried: HeaderName) -> Self {
+        Self { marks: Marks::Named((is_retry, already_retried).into()), ..self }
+    }
+
+    fn marks(&self) -> Option<(&HeaderName, &HeaderName)> {
+        static STANDARD: (HeaderName, HeaderName) = (IS_RETRY, ALREADY_RETRIED);
+        let (is_retry, already_retried) = match &self.marks {
+            Marks::Off => return None,
+            Marks::Standard => &STANDARD,
+            Marks::Named(names) => names,
+        };
+        Some((is_retry, already_retried))
+    }
+
+    /// Writes an attempt's headers. A transport calls it just before sending.
+    pub fn write<B>(&self, dispatch: &Dispatch, request: &mut Request<B>) {
+        let standing = dispatch.standing();
+        let headers = request.headers_mut();
+        let is_grpc = grpc::is_grpc(headers);
+        // A full header map takes no more. The request is worth more than its signals.
+        let set = |headers: &mut HeaderMap, name, value| drop(headers.try_insert::<HeaderName>(name, value));
+
+        // gRPC servers apply the timeout to the whole stream, which a headers-only deadline does not bound.
+        if let Some(left) = standing.time_left.filter(|_| self.deadline && (!is_grpc || standing.covers_body)) {
+            if is_grpc {
+                let stated = headers.get(grpc::TIMEOUT).and_then(grpc::parse_timeout);
+                set(headers, grpc::TIMEOUT, grpc::format_timeout(stated.map_or(left, |stated| stated.min(left))));
+            } else {
+                let left = headers.get(TIMEOUT).and_then(parse_millis).map_or(left, |stated| stated.min(left));
+                set(headers, TIMEOUT, (left.as_nanos().div_ceil(1_000_000) as u64).into());
+            }
+        }
+        if is_grpc && standing.earlier_attempts > 0 {
+            set(headers, grpc::PREVIOUS_ATTEMPTS, standing.earlier_attempts.into());
+        }
+        if let Some((is_retry, _)) = self.marks().filter(|_| standing.earlier_attempts > 0 || standing.serves_a_retry) {
+            set(headers, is_retry.clone(), TRUE);
+        }
+    }
+
+    /// Takes note of a response's headers. A transport calls it before returning the response.
+    pub fn read(&self, dispatch: &Dispatch, response: &HeaderMap) {
+        if self.marks().is_some_and(|(_, already_retried)| is_set(response, already_retried)) {
+            dispatch.note_retried_below();
+        }
+    }
+
+    /// The deadlines that a caller has stated. A malformed one is ignored.
+    pub(crate) fn deadlines(&self, request: &HeaderMap) -> impl Iterator<Item = Deadline> + use<> {
+        let shortest = |name, parse: fn(&HeaderValue) -> Option<Duration>| {
+            self.deadline.then(|| request.get_all::<HeaderName>(name).iter().filter_map(parse).min()).flatten()
+        };
+        // Envoy states 0 for a route with no timeout.
+        let envoy = shortest(ENVOY_TIMEOUT, parse_millis).filter(|timeout| !timeout.is_zero());
+        // An HTTP caller may be stating an attempt timeout, which ends when the response begins.
+        let http = shortest(TIMEOUT, parse_millis).into_iter().chain(envoy);
+        let http = http.map(|timeout| Deadline::after(timeout).headers_only());
+        http.chain(shortest(grpc::TIMEOUT, grpc::parse_timeout).map(Deadline::after))
+    }
+
+    pub(crate) fn is_retry(&self, request: &HeaderMap) -> bool {
+        let previous = || request.get(grpc::PREVIOUS_ATTEMPTS)?.to_str().ok()?.parse::<u32>().ok();
+        self.marks().is_some_and(|(is_retry, _)| is_set(request, is_retry) || previous().is_some_and(|count| count > 0))
+    }
+
+    pub(crate) fn mark_failure(&self, response: &mut HeaderMap, retried: bool) {
+        match self.marks() {
+            Some((_, already_retried)) if retried => drop(response.try_insert(already_retried, TRUE)),
+            Some(_) => {}
+            None => drop(response.remove(ALREADY_RETRIED)),
+        }
+    }
+}
+
+fn is_set(headers: &HeaderMap, mark: &HeaderName) -> bool {
+    headers.get(mark).is_some_and(|value| value == "1" || value.as_bytes().eq_ignore_ascii_case(b"true"))
+}
+
+/// Whole or fractional milliseconds.
+fn parse_millis(value: &HeaderValue) -> Option<Duration> {
+    crate::retry_after::decimal(value.to_str().ok()?.trim(), 0.001)
+}
