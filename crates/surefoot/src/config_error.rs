@@ -6,7 +6,8 @@ use std::borrow::Cow;
 pub struct ConfigError(Cow<'static, str>);
 
 impl ConfigError {
-    pub(crate) fn new(message: impl Into<Cow<'static, str>>) -> Self {
+    /// For a transport or layer of your own.
+    pub fn new(message: impl Into<Cow<'static, str>>) -> Self {
         Self(message.into())
     }
 }

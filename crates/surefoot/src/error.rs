@@ -117,14 +117,23 @@ impl Error {
         self.0.source
     }
 
+    /// Makes this the error of a call that followed another, such as a redirect's second leg. It
+    /// then no longer proves that nothing was processed.
+    #[must_use]
+    pub fn preceded_by(mut self, earlier: &Report) -> Self {
+        self.0.report = self.0.report.preceded_by(earlier);
+        self.about(Weak::new())
+    }
+
     pub(crate) fn bare(kind: ErrorKind, phase: Phase) -> Self {
         let report = Report::single(Ending::Failed { kind, phase });
         Self(Box::new(Inner { kind, phase, source: None, report, call: None }))
     }
 
-    /// Takes over any service's error, without nesting one of ours.
+    /// Takes over the error of any service's call, as the layers do. One of ours is not nested, and
+    /// tower's load shedding and timeouts are recognised. Any other counts as possibly sent.
     #[inline]
-    pub(crate) fn adopt(error: impl Into<BoxError> + 'static) -> Self {
+    pub fn adopt(error: impl Into<BoxError> + 'static) -> Self {
         cast(error).unwrap_or_else(|error| Self::from_boxed(error.into()))
     }
 
@@ -143,7 +152,7 @@ impl Error {
     }
 
     /// An error from `poll_ready`, which comes before any request is handed over.
-    pub(crate) fn unready(error: impl Into<BoxError> + 'static) -> Self {
+    pub fn unready(error: impl Into<BoxError> + 'static) -> Self {
         let mut error = Self::adopt(error).in_phase(Phase::Queue);
         error.0.call = None;
         error

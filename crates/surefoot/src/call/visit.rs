@@ -67,11 +67,16 @@ impl Entry<'_> {
         }
         let extensions = &self.request.extensions;
         self.state.pinned = extensions.get().copied().or(self.state.pinned);
-        match extensions.get::<Deadline>() {
+        let explicit = extensions.get::<Deadline>().copied();
+        if let Some(explicit) = explicit {
             // Whether it covers the body is for `DeadlineLayer` to say.
-            Some(explicit) => self.tighten_to(explicit.headers_only()),
-            None if is_new_call => Deadline::current().into_iter().for_each(|inherited| self.tighten_to(inherited)),
-            None => {}
+            self.tighten_to(explicit.headers_only());
+        }
+        if is_new_call
+            && explicit.is_none_or(|explicit| explicit.keeps_inherited)
+            && let Some(inherited) = Deadline::current()
+        {
+            self.tighten_to(inherited);
         }
         keys::take_up_operation(self);
     }

@@ -119,7 +119,7 @@ impl ClientBuilder {
         };
         let stack = optional(self.keys, self.retry.layer(stack));
         let stack = optional(self.fallback, optional(self.reconcile, stack));
-        Ok(erase(deadline.layer(attempts.budget(self.budget).layer(stack))))
+        Ok(erase(deadline.layer(attempts.budget(self.budget).layer(stack)), deadline))
     }
 }
 
@@ -132,7 +132,7 @@ fn optional<L: Layer<S, Service: 'static>, S: 'static>(layer: Option<L>, inner: 
 }
 
 /// The stack is always ready, so a clone can be called at once.
-fn erase<S>(stack: S) -> Client
+fn erase<S>(stack: S, deadline: DeadlineLayer) -> Client
 where
     S: Service<Request<Body>, Response = Response<Body>, Error = Error, Future: Send + 'static>
         + Clone
@@ -140,5 +140,5 @@ where
         + Sync
         + 'static,
 {
-    Client { send: Arc::new(move |request| Box::pin(stack.clone().call(request))) }
+    Client { send: Arc::new(move |request| Box::pin(stack.clone().call(request))), deadline }
 }

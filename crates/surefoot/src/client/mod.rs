@@ -18,7 +18,7 @@ pub use self::builder::ClientBuilder;
 #[cfg(feature = "serde")]
 pub use self::settings::Settings;
 use crate::http_service::Answer;
-use crate::{Body, Error, HttpBody};
+use crate::{Body, Deadline, DeadlineLayer, Error, HttpBody};
 
 /// A transport under the layers, as one type that is easy to name, clone and share.
 ///
@@ -42,12 +42,19 @@ use crate::{Body, Error, HttpBody};
 #[derive(Clone)]
 pub struct Client {
     send: Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Answer> + Send + Sync>,
+    deadline: DeadlineLayer,
 }
 
 impl Client {
     /// Starts from the defaults: a 30 s deadline, one retry, and Retry-After honoured.
     pub fn builder() -> ClientBuilder {
         ClientBuilder::default()
+    }
+
+    /// The deadline of a call that starts now. Put it on several requests to bound them together.
+    #[must_use]
+    pub fn deadline(&self) -> Deadline {
+        self.deadline.starting_now()
     }
 
     /// Makes a call. Its clock starts now.

@@ -50,9 +50,16 @@ pub struct Settings {
     hedge_after: Option<Span>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(transparent)]
-struct Span(#[serde(with = "humantime_serde")] Duration);
+#[derive(Clone, Copy, Debug)]
+struct Span(Duration);
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // A bare number could be seconds or milliseconds, and humantime's own message does not say so.
+        let explain = |error| serde::de::Error::custom(format_args!("write a duration with its unit, such as \"500ms\": {error}"));
+        humantime_serde::deserialize(deserializer).map(Self).map_err(explain)
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -81,6 +81,11 @@ impl DeadlineLayer {
         Self { useful_attempt: least.into(), ..self }.leaving(Duration::ZERO)
     }
 
+    pub(crate) fn starting_now(&self) -> Deadline {
+        let deadline = Deadline::after(self.duration.duration()).or_inherited();
+        if self.covers_body { deadline } else { deadline.headers_only() }
+    }
+
     /// Checks that an attempt still fits when a fallback has reserved time as well.
     pub(crate) fn leaving(self, fallback_reserve: Duration) -> Result<Self, ConfigError> {
         let reserved = self.reserve.unwrap_or_default() + fallback_reserve.into();

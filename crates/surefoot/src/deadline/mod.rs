@@ -31,19 +31,26 @@ pub struct Deadline {
     origin: Instant,
     after: Nanos,
     covers_body: bool,
+    pub(crate) keeps_inherited: bool,
 }
 
 impl Deadline {
     /// A deadline this long from now.
     #[must_use]
     pub fn after(duration: Duration) -> Self {
-        Self { origin: Instant::now(), after: duration.into(), covers_body: true }
+        Self { origin: Instant::now(), after: duration.into(), covers_body: true, keeps_inherited: false }
     }
 
     /// Stops the clock when the response's headers arrive.
     #[must_use]
     pub fn headers_only(self) -> Self {
         Self { covers_body: false, ..self }
+    }
+
+    /// Still replaces the layer's duration, but gives way to an inherited deadline that is earlier.
+    #[must_use]
+    pub fn or_inherited(self) -> Self {
+        Self { keeps_inherited: true, ..self }
     }
 
     /// The deadline that a call made here would inherit: that of the layers that this code runs
@@ -60,13 +67,19 @@ impl Deadline {
         (self.after - Nanos::since(self.origin)).duration()
     }
 
+    /// The deadline of a request that passes no layer.
+    pub(crate) fn in_force(explicit: Option<Self>) -> Option<Self> {
+        let inherited = Self::current().filter(|_| explicit.is_none_or(|explicit| explicit.keeps_inherited));
+        explicit.into_iter().chain(inherited).min_by_key(|deadline| deadline.after.after(deadline.origin))
+    }
+
     pub(crate) fn covers_body(self) -> bool {
         self.covers_body
     }
 
     #[inline]
     pub(crate) fn within(origin: Instant, after: Nanos, covers_body: bool) -> Option<Self> {
-        (after != Nanos::NEVER).then_some(Self { origin, after, covers_body })
+        (after != Nanos::NEVER).then_some(Self { origin, after, covers_body, keeps_inherited: false })
     }
 
     /// The limits for a response's head and body, on the clock of a call that began at `start`.
@@ -100,8 +113,8 @@ pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
     Deadline::scope(Deadline::current(), Hop::scope(Hop::current(), future))
 }
 
-/// Runs `future` as if no request were being served: its calls inherit nothing. To let it outlive
-/// the handler, spawn it instead, which inherits nothing either.
+/// Frees `future` from the current deadline, for work that must finish even if the caller has gone.
+/// What the caller said about retries still holds, also in a spawned task.
 pub fn detach<F: Future>(future: F) -> impl Future<Output = F::Output> {
-    Deadline::scope(None, Hop::scope(None, future))
+    Deadline::scope(None, Hop::scope(Hop::current(), future))
 }

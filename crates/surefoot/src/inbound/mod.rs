@@ -141,7 +141,7 @@ where
         if ending.is_outage() || ending.is_throttling() {
             this.signals.mark_failure(response.headers_mut(), this.hop.has_retried());
         }
-        Poll::Ready(Ok(response))
+        Poll::Ready(Ok(if *this.is_grpc { response.map(respond::with_grpc_trailers) } else { response }))
     }
 }
 

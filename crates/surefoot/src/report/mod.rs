@@ -149,6 +149,20 @@ impl Report {
         self.operation.as_ref()
     }
 
+    /// The report of two calls as one, such as a request and the redirect that it led to.
+    #[must_use]
+    pub fn preceded_by(self, earlier: &Self) -> Self {
+        Self {
+            outcome: self.outcome.max(earlier.outcome),
+            attempts: earlier.attempts.iter().cloned().chain(self.attempts).collect(),
+            duplicate_risk: self.duplicate_risk || earlier.duplicate_risk,
+            is_read: self.is_read && earlier.is_read,
+            key: earlier.key.clone().or(self.key),
+            operation: earlier.operation.clone().or(self.operation),
+            ..self
+        }
+    }
+
     pub(crate) fn is_read(&self) -> bool {
         self.is_read
     }

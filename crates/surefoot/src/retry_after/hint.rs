@@ -57,6 +57,10 @@ fn until(date: &str, headers: &HeaderMap) -> Option<Duration> {
 /// Puts the fields of each HTTP date form in RFC 2822's order, without the weekday, which servers
 /// get wrong or spell out. The parser accepts any case, unpadded days, `UTC` and numeric zones.
 fn parse_date(date: &str, now: Timestamp) -> Option<Timestamp> {
+    // RFC 3339 is no HTTP date, but servers send it.
+    if let Ok(timestamp) = date.parse() {
+        return Some(timestamp);
+    }
     let mut fields: Vec<&str> = date.split([' ', ',']).filter(|field| !field.is_empty()).take(8).collect();
     if fields.first()?.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         fields.remove(0);

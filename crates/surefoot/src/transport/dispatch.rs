@@ -39,7 +39,7 @@ impl Dispatch {
         let extensions = request.extensions();
         let source = match extensions.get::<Ticket>().and_then(|ticket| ticket.0.as_ref()) {
             Some(stub) => Source::Call(stub.record.clone(), stub.at),
-            None => Source::Alone(extensions.get().copied().or_else(Deadline::current)),
+            None => Source::Alone(Deadline::in_force(extensions.get().copied())),
         };
         Self { source, holds: AtomicBool::new(false) }
     }
@@ -50,6 +50,19 @@ impl Dispatch {
         match &self.source {
             Source::Call(record, at) => (record.lock().cutoff(*at).0 - record.now()).finite(),
             Source::Alone(deadline) => deadline.map(Deadline::time_left),
+        }
+    }
+
+    /// Which limit has passed, if one has: [`ErrorKind::Timeout`] or [`ErrorKind::Deadline`]. It
+    /// explains the error of a library that runs a timer of its own from the time left.
+    #[must_use]
+    pub fn expired(&self) -> Option<ErrorKind> {
+        match &self.source {
+            Source::Call(record, at) => {
+                let (cutoff, kind) = record.lock().cutoff(*at);
+                (cutoff <= record.now()).then_some(kind)
+            }
+            Source::Alone(deadline) => deadline.filter(|it| it.time_left().is_zero()).map(|_| ErrorKind::Deadline),
         }
     }
 

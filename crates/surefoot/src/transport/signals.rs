@@ -80,7 +80,7 @@ impl Signals {
         // gRPC servers apply the timeout to the whole stream, which a headers-only deadline does not bound.
         if let Some(left) = standing.time_left.filter(|_| self.deadline && (!is_grpc || standing.covers_body)) {
             if is_grpc {
-                let stated = headers.get(grpc::TIMEOUT).and_then(grpc::parse_timeout);
+                let stated = super::grpc_timeout(headers);
                 set(headers, grpc::TIMEOUT, grpc::format_timeout(stated.map_or(left, |stated| stated.min(left))));
             } else {
                 let left = headers.get(TIMEOUT).and_then(parse_millis).map_or(left, |stated| stated.min(left));
