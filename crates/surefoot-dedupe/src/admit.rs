@@ -27,10 +27,7 @@ pub(crate) struct Keyed<B> {
 #[derive(Clone, Copy, Default)]
 struct Depth(u8);
 
-pub(crate) async fn admit<B>(
-    settings: &Settings,
-    request: Request<Body<B>>,
-) -> Result<Admitted<B>, Problem>
+pub(crate) async fn admit<B>(settings: &Settings, request: Request<Body<B>>) -> Result<Admitted<B>, Problem>
 where
     B: http_body::Body<Data = Bytes, Error: Into<BoxError>>,
 {
@@ -67,6 +64,9 @@ where
     if settings.key_from.is_none() {
         read(&head, &mut body, settings.max_request_bytes).await?;
     }
+    // A copy of the extensions is not tied to the caller's Surefoot call, so a handler that forwards
+    // its request is not cut off at the caller's deadline either.
+    head.extensions = head.extensions.clone();
     Ok(Admitted::Keyed(Keyed {
         id,
         fingerprint: digest::fingerprint(&head, body.data()),

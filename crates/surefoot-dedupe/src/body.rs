@@ -29,19 +29,11 @@ pub(crate) enum Incomplete {
 
 impl<B> Body<B> {
     pub(crate) fn streaming(body: B) -> Self {
-        Self {
-            data: Bytes::new(),
-            next: None,
-            rest: Some(Box::pin(body)),
-        }
+        Self { data: Bytes::new(), next: None, rest: Some(Box::pin(body)) }
     }
 
     pub(crate) fn whole(data: Bytes, trailers: Option<HeaderMap>) -> Self {
-        Self {
-            data,
-            next: trailers.map(|trailers| Ok(Frame::trailers(trailers))),
-            rest: None,
-        }
+        Self { data, next: trailers.map(|trailers| Ok(Frame::trailers(trailers))), rest: None }
     }
 
     pub(crate) fn data(&self) -> &Bytes {
@@ -66,10 +58,7 @@ where
         let mut read = BytesMut::new();
         self.next = loop {
             let next = poll_fn(|cx| self.poll_rest(cx)).await;
-            match next
-                .as_ref()
-                .and_then(|next| next.as_ref().ok()?.data_ref())
-            {
+            match next.as_ref().and_then(|next| next.as_ref().ok()?.data_ref()) {
                 Some(data) if data.len() <= limit - read.len() => read.extend_from_slice(data),
                 _ => break next,
             }
@@ -102,10 +91,7 @@ where
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if !self.data.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut self.data)))));
         }
@@ -116,9 +102,7 @@ where
     }
 
     fn is_end_stream(&self) -> bool {
-        self.data.is_empty()
-            && self.next.is_none()
-            && self.rest.as_ref().is_none_or(|rest| rest.is_end_stream())
+        self.data.is_empty() && self.next.is_none() && self.rest.as_ref().is_none_or(|rest| rest.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -121,10 +121,7 @@ impl DedupeBuilder {
 
     /// Takes the key from the request's head or body, such as an order number. Where the function
     /// returns `None`, the `Idempotency-Key` header applies as usual.
-    pub fn key_from(
-        mut self,
-        key: impl Fn(&Parts, &[u8]) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn key_from(mut self, key: impl Fn(&Parts, &[u8]) -> Option<String> + Send + Sync + 'static) -> Self {
         self.0.key_from = Some(Box::new(key));
         self
     }
@@ -134,10 +131,7 @@ impl DedupeBuilder {
     /// It runs when the request is repeated, on one replica at a time, and gets the repeat with
     /// its [`IdempotencyKey`](crate::IdempotencyKey) among the extensions. Without a hook such a
     /// key answers 500 until it expires.
-    pub fn resolve_with<F>(
-        mut self,
-        hook: impl Fn(Request<Bytes>) -> F + Send + Sync + 'static,
-    ) -> Self
+    pub fn resolve_with<F>(mut self, hook: impl Fn(Request<Bytes>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Resolution> + Send + 'static,
     {
@@ -186,11 +180,9 @@ impl DedupeBuilder {
     ///
     /// If the retention, the lease or the store timeout is under a millisecond or over a century.
     pub fn build(self) -> Result<DedupeLayer, ConfigError> {
-        for (setting, duration) in [
-            ("retention", self.0.retention),
-            ("lease", self.0.lease),
-            ("store_timeout", self.0.store_timeout),
-        ] {
+        for (setting, duration) in
+            [("retention", self.0.retention), ("lease", self.0.lease), ("store_timeout", self.0.store_timeout)]
+        {
             if !(MILLISECOND..=CENTURY).contains(&duration) {
                 let expected = "between 1 millisecond and 100 years";
                 return Err(ConfigError { setting, expected });

@@ -15,19 +15,8 @@ pub(crate) enum Source {
 
 /// Names a record. `depth` counts the dedupe layers further out, so that a layer stacked on
 /// another never takes the outer one's claim for a duplicate.
-pub(crate) fn id(
-    namespace: &str,
-    scope: &[u8],
-    key: &IdempotencyKey,
-    source: Source,
-    depth: u8,
-) -> [u8; 32] {
-    hash(&[
-        namespace.as_bytes(),
-        scope,
-        key.as_str().as_bytes(),
-        &[source as u8, depth],
-    ])
+pub(crate) fn id(namespace: &str, scope: &[u8], key: &IdempotencyKey, source: Source, depth: u8) -> [u8; 32] {
+    hash(&[namespace.as_bytes(), scope, key.as_str().as_bytes(), &[source as u8, depth]])
 }
 
 /// Tells a repeat from another request. The host is left out: it differs from replica to replica.

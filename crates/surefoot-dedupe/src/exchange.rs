@@ -83,11 +83,7 @@ pub(crate) async fn exchange<S, In, Out>(
     }
 }
 
-async fn run<S, In, Out>(
-    lease: &Lease<'_>,
-    inner: S,
-    request: Request<Body<In>>,
-) -> Ending<Out, S::Error>
+async fn run<S, In, Out>(lease: &Lease<'_>, inner: S, request: Request<Body<In>>) -> Ending<Out, S::Error>
 where
     S: Service<Request<Body<In>>, Response = Response<Out>>,
     Out: http_body::Body<Data = Bytes, Error: Into<BoxError>>,
@@ -101,11 +97,7 @@ where
     handler::call(inner, request, limit, Problem::Uncertain).await
 }
 
-async fn resolve<S, In, Out>(
-    lease: &Lease<'_>,
-    inner: S,
-    request: Request<Body<In>>,
-) -> Ending<Out, S::Error>
+async fn resolve<S, In, Out>(lease: &Lease<'_>, inner: S, request: Request<Body<In>>) -> Ending<Out, S::Error>
 where
     S: Service<Request<Body<In>>, Response = Response<Out>>,
     Out: http_body::Body<Data = Bytes, Error: Into<BoxError>>,
@@ -121,8 +113,6 @@ where
             outcome::mark_replayed(&mut response);
             Ending::new(response, Some(Change::Complete(stored)))
         }
-        Some(Resolution::Unknown) | None => {
-            Ending::new(Problem::Uncertain.into_response(), Some(Change::Abandon))
-        }
+        Some(Resolution::Unknown) | None => Ending::new(Problem::Uncertain.into_response(), Some(Change::Abandon)),
     }
 }

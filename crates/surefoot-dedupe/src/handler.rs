@@ -31,10 +31,7 @@ impl<B, E> Ending<B, E> {
     }
 
     fn failed(error: E, change: Change) -> Self {
-        Self {
-            reply: Err(error),
-            change: Some(change),
-        }
+        Self { reply: Err(error), change: Some(change) }
     }
 }
 

@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderName};
 
 use crate::problem::Problem;
 
-const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+pub(crate) const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 pub(crate) const MAX_LENGTH: usize = 255;
 
 /// The key of the request being handled, without its quotes.
@@ -54,9 +54,9 @@ impl IdempotencyKey {
         }
         match str::from_utf8(value) {
             // A proxy may join repeated headers with commas, which would make a new key of them.
-            Ok(key) if key.contains(',') => Err(Problem::KeyMalformed(
-                "a comma reads as a list of keys unless the key is quoted",
-            )),
+            Ok(key) if key.contains(',') => {
+                Err(Problem::KeyMalformed("a comma reads as a list of keys unless the key is quoted"))
+            }
             Ok(key) if key.bytes().all(|byte| matches!(byte, b' '..=b'~')) => Self::new(key),
             _ => Err(Problem::KeyMalformed("it is not printable ASCII")),
         }

@@ -1,6 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::request::Parts;
+use surefoot::Provider;
 use tokio_util::task::TaskTracker;
 use tower_layer::Layer;
 
@@ -10,7 +11,8 @@ use crate::{Dedupe, DedupeBuilder, builder::Settings};
 ///
 /// Put it inside authentication, which names the caller and must also turn away repeats, and
 /// inside any deadline or timeout, which then ends the caller's wait and not the handler. A keyed
-/// request runs on a task of its own, so task-locals set further out do not reach its handler.
+/// request runs on a task of its own, so neither that deadline nor other task-locals reach its
+/// handler.
 ///
 /// Clones share one store. See the [crate documentation](crate) for an example.
 #[derive(Clone, Debug)]
@@ -35,10 +37,13 @@ impl DedupeLayer {
     }
 
     pub(crate) fn from_settings(settings: Settings) -> Self {
-        Self {
-            settings: Arc::new(settings),
-            tasks: TaskTracker::new(),
-        }
+        Self { settings: Arc::new(settings), tasks: TaskTracker::new() }
+    }
+
+    /// The [`provider`](crate::provider) profile with this layer's retention, for clients that call it.
+    pub fn provider(&self) -> Provider {
+        let provider = crate::provider(self.settings.retention);
+        if self.settings.is_transactional() { provider } else { provider.stores_errors() }
     }
 
     /// Waits until every keyed request has ended and is recorded.

@@ -57,9 +57,7 @@ impl<'a> Lease<'a> {
             _ if record.owner == self.claim.owner => Turn::Run,
             State::Running => Turn::Refuse(Problem::KeyInUse),
             // Nothing was committed, and once the owner has changed nothing can be.
-            State::Lapsed if record.owner.is_transactional() => {
-                self.take_over(record.owner, Turn::Run).await
-            }
+            State::Lapsed if record.owner.is_transactional() => self.take_over(record.owner, Turn::Run).await,
             State::Lapsed if self.settings.resolve.is_some() => {
                 // The doubt is inherited: should we lapse too, the key must not look safe to run.
                 self.claim.owner = Owner::random(false);
@@ -120,15 +118,11 @@ impl<'a> Lease<'a> {
     }
 
     async fn update(&self, change: &Change) -> Result<bool, StoreError> {
-        self.ask(self.settings.store.update(&self.claim, change))
-            .await
+        self.ask(self.settings.store.update(&self.claim, change)).await
     }
 
     /// Bounds a store operation in time and logs its failure.
-    pub(crate) async fn ask<T>(
-        &self,
-        operation: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
+    pub(crate) async fn ask<T>(&self, operation: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
         timeout(self.settings.store_timeout, operation)
             .await
             .unwrap_or_else(|_| Err(StoreError::new("no answer within the store timeout")))

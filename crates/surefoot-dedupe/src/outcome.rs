@@ -16,11 +16,7 @@ const VERSION: u8 = 1;
 pub(crate) const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
 /// These describe the first connection, not the response.
-const HOP_BY_HOP: [HeaderName; 3] = [
-    CONNECTION,
-    TRANSFER_ENCODING,
-    HeaderName::from_static("keep-alive"),
-];
+const HOP_BY_HOP: [HeaderName; 3] = [CONNECTION, TRANSFER_ENCODING, HeaderName::from_static("keep-alive")];
 
 type Fields<'a> = Vec<(&'a str, &'a [u8])>;
 
@@ -52,18 +48,10 @@ pub(crate) fn encode<B>(response: &Response<Body<B>>, whole: bool, limit: usize)
         body: Some(body.data()),
         trailers: body.trailers().map(fields),
     };
-    let all_fields = stored
-        .headers
-        .iter()
-        .chain(stored.trailers.iter().flatten());
-    let field_bytes: usize = all_fields
-        .map(|(name, value)| name.len() + value.len())
-        .sum();
+    let all_fields = stored.headers.iter().chain(stored.trailers.iter().flatten());
+    let field_bytes: usize = all_fields.map(|(name, value)| name.len() + value.len()).sum();
     if !whole || field_bytes + body.data().len() > limit {
-        tracing::warn!(
-            limit,
-            "response not stored; repeats will get only its status"
-        );
+        tracing::warn!(limit, "response not stored; repeats will get only its status");
         stored.headers.retain(|(name, _)| *name == LOCATION);
         stored.body = None;
         stored.trailers = None;
@@ -117,11 +105,8 @@ fn is_open_ended<B>(response: &Response<B>) -> bool {
 }
 
 fn fields(headers: &HeaderMap) -> Fields<'_> {
-    let kept = headers
-        .iter()
-        .filter(|(name, _)| !HOP_BY_HOP.contains(name));
-    kept.map(|(name, value)| (name.as_str(), value.as_bytes()))
-        .collect()
+    let kept = headers.iter().filter(|(name, _)| !HOP_BY_HOP.contains(name));
+    kept.map(|(name, value)| (name.as_str(), value.as_bytes())).collect()
 }
 
 fn header_map(fields: Fields<'_>) -> Result<HeaderMap, BoxError> {

@@ -7,6 +7,8 @@ use http::{
 
 use crate::{Body, ReleaseKey, key};
 
+pub(crate) const MEDIA_TYPE: HeaderValue = HeaderValue::from_static("application/problem+json");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Problem {
     KeyMissing,
@@ -42,41 +44,32 @@ impl Problem {
             Self::RequestUnreadable => (BAD, "request-unreadable", "Request body unreadable"),
             Self::CallerUnknown => (Status::FORBIDDEN, "caller-unknown", "Caller unknown"),
             Self::KeyInUse => (Status::CONFLICT, "key-in-use", "Request still running"),
-            Self::RequestTooLarge { .. } => (
-                Status::PAYLOAD_TOO_LARGE,
-                "request-too-large",
-                "Request body too large",
-            ),
-            Self::KeyReused => (
-                Status::UNPROCESSABLE_ENTITY,
-                "key-reused",
-                "Idempotency key used for another request",
-            ),
-            Self::StoreUnavailable => (
-                Status::SERVICE_UNAVAILABLE,
-                "store-unavailable",
-                "Idempotency store unavailable",
-            ),
+            Self::RequestTooLarge { .. } => (Status::PAYLOAD_TOO_LARGE, "request-too-large", "Request body too large"),
+            Self::KeyReused => (Status::UNPROCESSABLE_ENTITY, "key-reused", "Idempotency key used for another request"),
+            Self::StoreUnavailable => {
+                (Status::SERVICE_UNAVAILABLE, "store-unavailable", "Idempotency store unavailable")
+            }
             Self::Uncertain => (FAILED, "outcome-uncertain", "Outcome uncertain"),
             #[cfg(feature = "postgres")]
             Self::RolledBack => (FAILED, "rolled-back", "Request rolled back"),
-            Self::ResponseNotStored { .. } => {
-                (FAILED, "response-not-stored", "Response not stored")
-            }
+            Self::ResponseNotStored { .. } => (FAILED, "response-not-stored", "Response not stored"),
         }
+    }
+
+    pub(crate) fn type_uri(self) -> String {
+        format!("urn:surefoot:dedupe:{}", self.kind().1)
+    }
+
+    pub(crate) fn status(self) -> StatusCode {
+        self.kind().0
     }
 
     fn detail(self) -> String {
         match self {
             Self::KeyMissing => "Nothing was done. Send a unique Idempotency-Key header.".into(),
             Self::KeyMalformed(why) => format!("Nothing was done. The key is not valid: {why}."),
-            Self::KeyTooLong => format!(
-                "Nothing was done. A key has at most {} bytes.",
-                key::MAX_LENGTH
-            ),
-            Self::CallerUnknown => {
-                "Nothing was done. Keys belong to a caller, and this request names none.".into()
-            }
+            Self::KeyTooLong => format!("Nothing was done. A key has at most {} bytes.", key::MAX_LENGTH),
+            Self::CallerUnknown => "Nothing was done. Keys belong to a caller, and this request names none.".into(),
             Self::RequestUnreadable => "Nothing was done. The body broke off.".into(),
             Self::RequestTooLarge { limit } => {
                 format!("Nothing was done. A body has at most {limit} bytes.")
@@ -108,7 +101,7 @@ impl Problem {
         let (status, name, title) = self.kind();
         tracing::debug!(problem = name, "answering with a problem");
         let mut document = serde_json::json!({
-            "type": format!("urn:surefoot:dedupe:{name}"),
+            "type": self.type_uri(),
             "title": title,
             "status": status.as_u16(),
             "detail": self.detail(),
@@ -119,10 +112,7 @@ impl Problem {
         let mut response = Response::new(Body::whole(document.to_string().into(), None));
         *response.status_mut() = status;
         let headers = response.headers_mut();
-        headers.insert(
-            CONTENT_TYPE,
-            HeaderValue::from_static("application/problem+json"),
-        );
+        headers.insert(CONTENT_TYPE, MEDIA_TYPE);
         if matches!(self, Self::KeyInUse | Self::StoreUnavailable) {
             headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
         }

@@ -101,10 +101,7 @@ where
     let change = match (status, change) {
         (Some(..400), Some(record @ Change::Complete(_))) => {
             return match lease.ask(transaction.commit(lease, &record)).await {
-                Ok(true) => Ending {
-                    reply,
-                    change: None,
-                },
+                Ok(true) => Ending { reply, change: None },
                 Ok(false) => failed(Problem::KeyInUse),
                 Err(_) => failed(Problem::StoreUnavailable),
             };

@@ -16,6 +16,7 @@ use axum::{
 };
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use surefoot::{DeadlineLayer, InboundLayer};
 use surefoot_dedupe::{DedupeLayer, IdempotencyKey, ReleaseKey, Resolution, Transaction};
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -41,6 +42,7 @@ pub(crate) fn router(shop: Shop, dedupe: DedupeLayer) -> Router {
     Router::new()
         .route("/orders", get(list).post(create).route_layer(dedupe))
         .route_layer(from_fn(authenticate))
+        .layer((InboundLayer::new(), DeadlineLayer::new(Duration::from_secs(30))))
         .with_state(shop)
 }
 
@@ -72,11 +74,7 @@ async fn create(
         let advice = "sku must be text that is not empty\n";
         return Ok((StatusCode::BAD_REQUEST, Extension(ReleaseKey), advice).into_response());
     }
-    let order = Order {
-        id: Uuid::new_v4().to_string(),
-        sku,
-        key: key.as_str().to_owned(),
-    };
+    let order = Order { id: Uuid::new_v4().to_string(), sku, key: key.as_str().to_owned() };
     sleep(shop.work / 2).await;
     let added = shop.book.add(&caller.0, &order, transaction.as_deref());
     added.await.map_err(unavailable)?;
@@ -84,10 +82,7 @@ async fn create(
     Ok(created(&order))
 }
 
-async fn list(
-    State(shop): State<Shop>,
-    Extension(caller): Extension<Caller>,
-) -> Result<Json<Vec<Order>>, StatusCode> {
+async fn list(State(shop): State<Shop>, Extension(caller): Extension<Caller>) -> Result<Json<Vec<Order>>, StatusCode> {
     let orders = shop.book.list(&caller.0).await;
     orders.map(Json).map_err(unavailable)
 }

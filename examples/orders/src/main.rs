@@ -60,18 +60,14 @@ async fn serve(options: Options) -> Result<(), BoxError> {
 
     let listener = TcpListener::bind(options.listen).await?;
     println!("listening on {}", listener.local_addr()?);
-    axum::serve(listener, app)
-        .with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await })
-        .await?;
+    axum::serve(listener, app).with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await }).await?;
     dedupe.drain().await;
     Ok(())
 }
 
 async fn open(options: &Options) -> Result<(Book, DedupeLayer), BoxError> {
-    let dedupe = DedupeLayer::builder(RETENTION, |request| {
-        Some(request.extensions.get::<Caller>()?.0.clone())
-    })
-    .lease(Duration::from_millis(options.lease_ms));
+    let dedupe = DedupeLayer::builder(RETENTION, |request| Some(request.extensions.get::<Caller>()?.0.clone()))
+        .lease(Duration::from_millis(options.lease_ms));
 
     let Some(url) = options.store.as_deref() else {
         return Ok((Book::Memory(Default::default()), dedupe.build()?));

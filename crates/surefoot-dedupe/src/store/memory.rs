@@ -32,11 +32,7 @@ impl MemoryStore {
     /// Requests that are already running are still recorded.
     #[must_use]
     pub fn with_limits(max_keys: usize, max_bytes: usize) -> Self {
-        Self {
-            table: Arc::default(),
-            max_keys,
-            max_bytes,
-        }
+        Self { table: Arc::default(), max_keys, max_bytes }
     }
 
     fn is_full(&self, table: &Table) -> bool {
@@ -73,9 +69,7 @@ impl Store for MemoryStore {
             swept += 1;
         }
         if self.is_full(&table) {
-            return Err(StoreError::new(
-                "the memory store is full: raise its limits or shorten the retention",
-            ));
+            return Err(StoreError::new("the memory store is full: raise its limits or shorten the retention"));
         }
         let entry = Entry {
             fingerprint: claim.fingerprint,
@@ -95,9 +89,7 @@ impl Store for MemoryStore {
         let write = change.to_write(claim);
         let holder = write.as_ref().map_or(claim.owner, |write| write.holder);
         let Some(entry) = table.live(&claim.id, now).filter(|entry| {
-            entry.outcome.is_none()
-                && entry.owner == holder
-                && (holder == claim.owner || entry.lease_until <= now)
+            entry.outcome.is_none() && entry.owner == holder && (holder == claim.owner || entry.lease_until <= now)
         }) else {
             return Ok(false);
         };

@@ -134,11 +134,7 @@ impl Change {
             Self::TakeOver { from } => (*from, claim.lease, None),
             Self::Release => return None,
         };
-        Some(Write {
-            holder,
-            lease,
-            outcome,
-        })
+        Some(Write { holder, lease, outcome })
     }
 }
 

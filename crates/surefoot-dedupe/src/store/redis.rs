@@ -59,11 +59,7 @@ impl RedisStore {
 fn invocation(operation: &str, claim: &Claim, lease: Duration) -> ScriptInvocation<'static> {
     let mut invocation = SCRIPT.key(format!("surefoot:dedupe:{}", hex::encode(claim.id)));
     let milliseconds = |duration: Duration| duration.as_nanos().div_ceil(1_000_000);
-    invocation
-        .arg(operation)
-        .arg(&claim.owner.0[..])
-        .arg(milliseconds(lease))
-        .arg(milliseconds(claim.retention));
+    invocation.arg(operation).arg(&claim.owner.0[..]).arg(milliseconds(lease)).arg(milliseconds(claim.retention));
     invocation
 }
 
@@ -79,8 +75,7 @@ impl Store for RedisStore {
         let mut call;
         if let Some(write) = change.to_write(claim) {
             call = invocation("write", claim, write.lease);
-            call.arg(&write.holder.0[..])
-                .arg(write.outcome.map(|outcome| &outcome[..]));
+            call.arg(&write.holder.0[..]).arg(write.outcome.map(|outcome| &outcome[..]));
         } else {
             call = invocation("release", claim, Duration::ZERO);
             call.arg(&claim.owner.0[..]);

@@ -60,21 +60,12 @@ contract!(
 );
 
 pub(crate) fn bid(lease: Duration, retention: Duration) -> Claim {
-    Claim {
-        id: rand::random(),
-        fingerprint: rand::random(),
-        owner: Owner(rand::random()),
-        lease,
-        retention,
-    }
+    Claim { id: rand::random(), fingerprint: rand::random(), owner: Owner(rand::random()), lease, retention }
 }
 
 /// Another request's bid for the same key.
 fn rival(claim: &Claim) -> Claim {
-    Claim {
-        id: claim.id,
-        ..bid(HOUR, HOUR)
-    }
+    Claim { id: claim.id, ..bid(HOUR, HOUR) }
 }
 
 pub(crate) async fn held(store: &impl Store, lease: Duration, retention: Duration) -> Claim {
@@ -92,10 +83,7 @@ async fn state(store: &impl Store, claim: &Claim) -> State {
 async fn assert_free(store: &impl Store, claim: &Claim) {
     let next = rival(claim);
     let record = store.claim(&next).await.unwrap();
-    assert_eq!(
-        (record.owner, record.fingerprint, record.state),
-        (next.owner, next.fingerprint, State::Running)
-    );
+    assert_eq!((record.owner, record.fingerprint, record.state), (next.owner, next.fingerprint, State::Running));
 }
 
 async fn assert_shut_out(store: &impl Store, claim: &Claim) {
@@ -155,12 +143,7 @@ async fn one_successor_takes_over_and_the_stale_owner_is_shut_out(store: impl St
     let take_over = Change::TakeOver { from: claim.owner };
     let rivals: Vec<_> = (0..20).map(|_| rival(&claim)).collect();
     let won = join_all(rivals.iter().map(|rival| store.update(rival, &take_over))).await;
-    assert_eq!(
-        won.into_iter()
-            .filter_map(|r| r.unwrap().then_some(()))
-            .count(),
-        1
-    );
+    assert_eq!(won.into_iter().filter_map(|r| r.unwrap().then_some(())).count(), 1);
     assert_shut_out(&store, &claim).await;
     assert_eq!(state(&store, &claim).await, State::Running);
 }
@@ -202,9 +185,8 @@ async fn an_expired_record_is_absent(store: impl Store) {
 async fn concurrent_duplicates_have_one_effect(store: impl Store) {
     let app = App::taking(MOMENT, layer().store(store));
     let answers = join_all((0..50).map(|_| app.order("key"))).await;
-    let (fresh, others): (Vec<_>, Vec<_>) = answers
-        .iter()
-        .partition(|answer| answer.status == 201 && !answer.is_replay());
+    let (fresh, others): (Vec<_>, Vec<_>) =
+        answers.iter().partition(|answer| answer.status == 201 && !answer.is_replay());
     assert_eq!((fresh.len(), app.runs()), (1, 1));
     for answer in others.into_iter().filter(|answer| !answer.is_replay()) {
         answer.assert_problem(409, "key-in-use");
@@ -216,9 +198,7 @@ async fn concurrent_duplicates_have_one_effect(store: impl Store) {
 async fn another_payload_is_refused(store: impl Store) {
     let finish = Arc::new(Notify::new());
     let finished = finish.clone();
-    let app = App::new(layer().store(store), move |_, _| {
-        finished.clone().notified_owned()
-    });
+    let app = App::new(layer().store(store), move |_, _| finished.clone().notified_owned());
     let first = tokio::spawn(app.order("key"));
     app.started(1).await;
     let while_running = app.send(post("key", "sandals")).await;

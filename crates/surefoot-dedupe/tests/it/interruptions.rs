@@ -171,11 +171,7 @@ async fn nothing_runs_while_the_store_is_unreachable() {
 async fn a_lost_claim_reply_does_not_free_an_uncertain_key() {
     let link = Link::default();
     let app = App::panicking_once(layer().store(link.clone()));
-    for (fault, status) in [
-        (Fault::None, 500),
-        (Fault::LosesClaimReplies, 503),
-        (Fault::None, 500),
-    ] {
+    for (fault, status) in [(Fault::None, 500), (Fault::LosesClaimReplies, 503), (Fault::None, 500)] {
         link.set(fault);
         assert_eq!((app.order("key").await.status, app.runs()), (status, 1));
     }
@@ -207,10 +203,7 @@ async fn a_replica_that_was_cut_off_cannot_overwrite_the_resolution() {
     let first = tokio::spawn(stalled.order("key"));
     stalled.started(1).await;
     link.set(Fault::Down);
-    resolving
-        .order("key")
-        .await
-        .assert_problem(409, "key-in-use");
+    resolving.order("key").await.assert_problem(409, "key-in-use");
     sleep(LEASE).await;
     let doubt = unaided.order("key").await;
     doubt.assert_problem(500, "outcome-uncertain");

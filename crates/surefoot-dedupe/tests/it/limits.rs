@@ -22,9 +22,7 @@ async fn a_request_declared_too_large_is_refused_unread() {
     let untouchable = stream::poll_fn(|_| -> Poll<Option<io::Result<Bytes>>> { panic!("read") });
     let mut request = post("key", Body::from_stream(untouchable));
     let length = (2 << 20) + 1;
-    request
-        .headers_mut()
-        .insert("content-length", length.into());
+    request.headers_mut().insert("content-length", length.into());
     let answer = app.send(request).await;
     answer.assert_problem(413, "request-too-large");
 }
@@ -35,9 +33,7 @@ async fn a_request_that_is_refused_for_its_body_does_not_use_up_the_key() {
     let send = |body| app.send(post("key", body));
     let endless = send(Body::from_stream(kibibytes(usize::MAX))).await;
     endless.assert_problem(413, "request-too-large");
-    send(broken())
-        .await
-        .assert_problem(400, "request-unreadable");
+    send(broken()).await.assert_problem(400, "request-unreadable");
     let at_the_limit = send(Body::from_stream(kibibytes(4))).await;
     at_the_limit.assert_fresh("order 1");
 }
@@ -87,10 +83,7 @@ async fn a_response_that_breaks_off_is_not_replayed_as_if_it_were_whole() {
 async fn an_event_stream_is_not_held_back() {
     let app = App::new(layer(), |_, _| async {
         let events = Body::from_stream(kibibytes(1).chain(stream::pending()));
-        (
-            [("content-type", "Text/Event-Stream; charset=utf-8")],
-            events,
-        )
+        ([("content-type", "Text/Event-Stream; charset=utf-8")], events)
     });
     let response = timeout(MOMENT, app.router.clone().oneshot(post("key", "boots")));
     let mut events = response.await.unwrap().unwrap().into_body();
@@ -107,16 +100,12 @@ async fn a_full_memory_store_refuses_new_keys_and_forgets_none_early() {
         app.order("a").await.assert_fresh("order 1");
         sleep(HOUR / 2).await;
         app.order("b").await.assert_fresh("order 2");
-        app.order("c")
-            .await
-            .assert_problem(503, "store-unavailable");
+        app.order("c").await.assert_problem(503, "store-unavailable");
         app.order("a").await.assert_replay("order 1");
 
         sleep(HOUR / 2).await;
         app.order("c").await.assert_fresh("order 3");
-        app.order("d")
-            .await
-            .assert_problem(503, "store-unavailable");
+        app.order("d").await.assert_problem(503, "store-unavailable");
         app.order("b").await.assert_replay("order 2");
     }
 }

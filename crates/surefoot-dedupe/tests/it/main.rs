@@ -1,6 +1,7 @@
 //! Tests that need a server are ignored by `cargo test`; `.ci/stores` starts the servers and runs
 //! them.
 
+mod clients;
 mod contract;
 mod format;
 mod interruptions;

@@ -31,28 +31,15 @@ fn with_keys(keys: &[&[u8]]) -> Request {
 async fn a_replay_has_the_first_status_headers_body_and_trailers() {
     let app = App::new(layer(), |_, request: Request| async {
         let trailers = HeaderMap::from_iter([("checksum".parse().unwrap(), 7.into())]);
-        let echo = request
-            .into_body()
-            .with_trailers(async { Some(Ok(trailers)) });
-        let headers = [
-            ("link", &b"a"[..]),
-            ("link", b"\xe9"),
-            ("connection", b"close"),
-        ];
-        (
-            StatusCode::ACCEPTED,
-            AppendHeaders(headers),
-            Body::new(echo),
-        )
+        let echo = request.into_body().with_trailers(async { Some(Ok(trailers)) });
+        let headers = [("link", &b"a"[..]), ("link", b"\xe9"), ("connection", b"close")];
+        (StatusCode::ACCEPTED, AppendHeaders(headers), Body::new(echo))
     });
     let send = || app.send(post("key", vec![0, 255, 13, 10]));
     let (mut first, mut replay) = (send().await, send().await);
     assert_eq!(first.body, [0, 255, 13, 10][..]);
     assert_eq!(first.trailers.as_ref().unwrap()["checksum"], "7");
-    assert_eq!(
-        replay.headers.remove("idempotent-replayed").unwrap(),
-        "true"
-    );
+    assert_eq!(replay.headers.remove("idempotent-replayed").unwrap(), "true");
     first.headers.remove("connection").unwrap();
     assert_eq!(
         (replay.status, replay.headers, replay.body, replay.trailers),
@@ -92,15 +79,9 @@ async fn every_spelling_of_a_key_is_the_same_key() {
         let key = request.extensions().get::<IdempotencyKey>().unwrap();
         key.as_str().to_owned()
     });
-    app.send(with_keys(&[br"a\b 1"]))
-        .await
-        .assert_fresh(r"a\b 1");
-    let spellings: [&[&[u8]]; 4] = [
-        &[br#""a\\b 1""#],
-        &[br#" "a\\b 1";parameter=2 "#],
-        &[b"\ta\\b 1 "],
-        &[br"a\b 1", br#""a\\b 1""#],
-    ];
+    app.send(with_keys(&[br"a\b 1"])).await.assert_fresh(r"a\b 1");
+    let spellings: [&[&[u8]]; 4] =
+        [&[br#""a\\b 1""#], &[br#" "a\\b 1";parameter=2 "#], &[b"\ta\\b 1 "], &[br"a\b 1", br#""a\\b 1""#]];
     for keys in spellings {
         app.send(with_keys(keys)).await.assert_replay(r"a\b 1");
     }

@@ -20,9 +20,7 @@ pub(crate) async fn store() -> RedisStore {
 }
 
 async fn admin(url: &str) -> MultiplexedConnection {
-    let config = redis::AsyncConnectionConfig::new()
-        .set_connection_timeout(None)
-        .set_response_timeout(None);
+    let config = redis::AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     let client = redis::Client::open(url).unwrap();
     let connection = client.get_multiplexed_async_connection_with_config(&config);
     connection.await.unwrap()

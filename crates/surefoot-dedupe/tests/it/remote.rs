@@ -54,8 +54,7 @@ impl Relay {
     async fn carry(self: Arc<Self>, mut client: TcpStream, server: String) -> io::Result<()> {
         let cut = self.cut.notified();
         let mut server = TcpStream::connect(server).await?;
-        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-            (client.split(), server.split());
+        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
         // Commands here are small and each waits for its answer, so one read is one round trip.
         let commands = async {
             let mut buffer = vec![0; 1 << 16];

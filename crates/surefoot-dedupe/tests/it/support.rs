@@ -21,8 +21,7 @@ pub(crate) const MOMENT: Duration = Duration::from_millis(50);
 
 /// A layer that scopes by the `tenant` header, in a namespace that no other test shares.
 pub(crate) fn retaining(retention: Duration) -> DedupeBuilder {
-    DedupeLayer::builder(retention, |request| request.headers.get("tenant").cloned())
-        .namespace(unique())
+    DedupeLayer::builder(retention, |request| request.headers.get("tenant").cloned()).namespace(unique())
 }
 
 pub(crate) fn layer() -> DedupeBuilder {

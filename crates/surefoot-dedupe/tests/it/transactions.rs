@@ -49,10 +49,7 @@ async fn insert(transaction: &Transaction, run: usize) -> sqlx::Result<()> {
 }
 
 /// Inserts a row in each run, and then ends as `ending` says.
-fn app<F>(
-    layer: DedupeBuilder,
-    ending: impl Fn(usize, Transaction) -> F + Clone + Send + Sync + 'static,
-) -> App
+fn app<F>(layer: DedupeBuilder, ending: impl Fn(usize, Transaction) -> F + Clone + Send + Sync + 'static) -> App
 where
     F: Future<Output = u16> + Send,
 {
@@ -172,10 +169,7 @@ async fn a_replica_that_vanishes_before_its_commit_does_not_keep_the_key_locked(
     relay.silence_at(Some(b"COMMIT"));
     let doomed = shop.layer().lease(4 * MOMENT).store_timeout(HOUR);
     let pool = PgPool::connect(&url).await.unwrap();
-    let doomed = app(
-        doomed.transactional(shop.store.clone(), pool),
-        |_, _| async { 201 },
-    );
+    let doomed = app(doomed.transactional(shop.store.clone(), pool), |_, _| async { 201 });
     tokio::spawn(doomed.order("key"));
     doomed.started(1).await;
 

@@ -2,5 +2,6 @@
 //! `cargo test`; `.ci/stores` starts the stores and runs them.
 
 mod api;
+mod kills;
 mod replicas;
 mod server;

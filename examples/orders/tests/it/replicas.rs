@@ -33,10 +33,7 @@ async fn a_thousand_duplicates_over_two_processes_have_one_effect() {
         println!("{name}: {tally:?}");
         assert_eq!(tally["created"], 1);
         for server in &servers {
-            assert_eq!(
-                *caller.place(server, "key", "boots").await.body(),
-                orders[0]
-            );
+            assert_eq!(*caller.place(server, "key", "boots").await.body(), orders[0]);
         }
     }
 }

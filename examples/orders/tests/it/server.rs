@@ -4,12 +4,12 @@ use axum::{
     body::{Body, to_bytes},
     http::{Request, Response},
 };
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
 };
+use tower::ServiceExt;
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -79,10 +79,14 @@ impl Caller {
     }
 }
 
-/// Sends once, on a connection of its own. A body that is not JSON comes back as null.
+/// Sends once, on a connection of its own.
 pub(crate) async fn send(request: Request<Body>) -> Response<Value> {
-    let client = Client::builder(TokioExecutor::new()).build_http();
-    let (head, body) = client.request(request).await.unwrap().into_parts();
+    read(surefoot_hyper::transport().oneshot(request).await.unwrap()).await
+}
+
+/// A body that is not JSON comes back as null.
+pub(crate) async fn read(response: Response<surefoot::Body>) -> Response<Value> {
+    let (head, body) = response.into_parts();
     let body = to_bytes(Body::new(body), usize::MAX).await.unwrap();
     Response::from_parts(head, serde_json::from_slice(&body).unwrap_or_default())
 }

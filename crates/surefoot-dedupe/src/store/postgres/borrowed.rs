@@ -11,10 +11,7 @@ pub(super) struct Borrowed {
 
 impl Borrowed {
     pub(super) async fn from(pool: &PgPool) -> sqlx::Result<Self> {
-        Ok(Self {
-            connection: pool.acquire().await?,
-            answered: false,
-        })
+        Ok(Self { connection: pool.acquire().await?, answered: false })
     }
 
     pub(super) fn connection(&mut self) -> &mut PgConnection {

@@ -54,16 +54,14 @@ impl PostgresStore {
     /// If the database cannot be reached, or its tables are of a newer version.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         // By default sqlx pings before every use, which doubles the round trips of a request.
-        let options = PgPoolOptions::new()
-            .test_before_acquire(false)
-            .before_acquire(|connection, about| {
-                Box::pin(async move {
-                    if about.idle_for > TRUSTED_IDLE {
-                        connection.ping().await?;
-                    }
-                    Ok(true)
-                })
-            });
+        let options = PgPoolOptions::new().test_before_acquire(false).before_acquire(|connection, about| {
+            Box::pin(async move {
+                if about.idle_for > TRUSTED_IDLE {
+                    connection.ping().await?;
+                }
+                Ok(true)
+            })
+        });
         // A pool would keep dialling for 30 s and then report a timeout in place of the cause.
         PgConnection::connect(url).await?.close().await?;
         Self::with_pool(options.connect_lazy(url)?).await
@@ -77,10 +75,7 @@ impl PostgresStore {
     pub async fn with_pool(pool: PgPool) -> Result<Self, StoreError> {
         schema::prepare(&pool).await?;
         let purger = tokio::spawn(purge_forever(pool.clone()));
-        Ok(Self {
-            pool,
-            _purger: Arc::new(AbortOnDropHandle::new(purger)),
-        })
+        Ok(Self { pool, _purger: Arc::new(AbortOnDropHandle::new(purger)) })
     }
 }
 
@@ -112,11 +107,7 @@ impl Store for PostgresStore {
     }
 }
 
-pub(crate) async fn update(
-    connection: &mut PgConnection,
-    claim: &Claim,
-    change: &Change,
-) -> Result<bool, StoreError> {
+pub(crate) async fn update(connection: &mut PgConnection, claim: &Claim, change: &Change) -> Result<bool, StoreError> {
     let on_record = |sql| sqlx::query(sql).bind(claim.id).bind(claim.owner.0);
     let query = match change.to_write(claim) {
         Some(write) => on_record(WRITE)

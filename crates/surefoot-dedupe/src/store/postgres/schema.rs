@@ -10,9 +10,7 @@ const LOCK: i64 = i64::from_be_bytes(*b"surefoot");
 /// create anything, so the tables can come from the application's own migrations.
 pub(super) async fn prepare(pool: &PgPool) -> Result<(), StoreError> {
     // At a stricter level we would not see the tables of a replica that we waited for.
-    let mut transaction = pool
-        .begin_with("BEGIN ISOLATION LEVEL READ COMMITTED")
-        .await?;
+    let mut transaction = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(LOCK);
     lock.execute(&mut *transaction).await?;
 
@@ -25,8 +23,7 @@ pub(super) async fn prepare(pool: &PgPool) -> Result<(), StoreError> {
         transaction.execute(include_str!("schema.sql")).await?;
     }
 
-    let version =
-        sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM surefoot_dedupe_schema");
+    let version = sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM surefoot_dedupe_schema");
     let version: i32 = version.fetch_one(&mut *transaction).await?;
     if version != VERSION {
         return Err(StoreError::new(format!(
