@@ -1,0 +1,111 @@
+//! A finished request, and its way from reqwest's types to the layers' and back.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{Extensions, Response, Version};
+use http_body_util::BodyExt;
+use reqwest::{ResponseBuilderExt, Url};
+use surefoot::{Body, Deadline, Error, ErrorKind, Operation, OperationError, Phase, Provider};
+
+use crate::Client;
+use crate::redirect::{self, Repeat};
+use crate::transport::ChosenVersion;
+
+/// A request that is ready to send. See [`RequestBuilder::build`](crate::RequestBuilder::build).
+#[must_use = "a request does nothing until it is sent"]
+pub struct Request {
+    client: Client,
+    inner: http::Request<Body>,
+    url: Url,
+    timeout: Option<Duration>,
+    repeat: Option<Repeat>,
+}
+
+impl Request {
+    pub(crate) fn new(
+        client: Client,
+        built: reqwest::Result<reqwest::Request>,
+        extensions: Extensions,
+        reopen: Option<Repeat>,
+    ) -> Result<Self, Error> {
+        let mut request = built.map_err(invalid)?;
+        // Left in place, the timeout would start again with each attempt.
+        let (url, timeout) = (request.url().clone(), request.timeout_mut().take());
+        let (mut head, body) = http::Request::try_from(request).map_err(invalid)?.into_parts();
+        head.extensions = extensions;
+        if head.version != Version::default() {
+            head.extensions.insert(ChosenVersion(head.version));
+        }
+        if !client.0.headers.is_empty() {
+            let own = std::mem::replace(&mut head.headers, client.0.headers.clone());
+            head.headers.extend(own);
+        }
+        let (body, repeat) = convert(body, reopen);
+        Ok(Self { client, inner: http::Request::from_parts(head, body), url, timeout, repeat })
+    }
+
+    /// Makes this write an operation that can be stored before it is sent.
+    ///
+    /// # Errors
+    ///
+    /// As [`Operation::begin`].
+    pub async fn begin(&mut self, provider: &Provider) -> Result<Operation, OperationError> {
+        Operation::begin(provider, &mut self.inner).await
+    }
+
+    /// Makes this write the next try of a stored operation.
+    ///
+    /// # Errors
+    ///
+    /// As [`Operation::resume`].
+    pub async fn resume(&mut self, operation: &Operation, provider: &Provider) -> Result<(), OperationError> {
+        operation.resume(provider, &mut self.inner).await
+    }
+
+    /// Makes the call, and follows its redirects. [`report`](crate::report) says how it went.
+    ///
+    /// # Errors
+    ///
+    /// If no response arrived, or a redirect could not be followed. As with reqwest, a response
+    /// with any status is not an error.
+    pub async fn send(mut self) -> Result<reqwest::Response, Error> {
+        if let Some(timeout) = self.timeout {
+            self.inner.extensions_mut().get_or_insert_with(|| Deadline::after(timeout).or_inherited());
+        }
+        let (response, moved_to) = redirect::follow(self.client, self.inner, self.repeat).await?;
+        Ok(located(response, moved_to.unwrap_or(self.url)))
+    }
+}
+
+/// The body, and the means to make it again for a redirect that keeps it.
+fn convert(mut body: reqwest::Body, reopen: Option<Repeat>) -> (Body, Option<Repeat>) {
+    let repeat = reopen.or_else(|| {
+        body.as_bytes()?;
+        // A body in memory gives up its buffer as one frame, at once and without a copy.
+        let frame = body.frame().now_or_never().flatten().and_then(Result::ok);
+        let bytes: Bytes = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        Some(Arc::new(move || bytes.clone().into()))
+    });
+    (repeat.as_ref().map_or_else(|| Body::new(body), |repeat| repeat()), repeat)
+}
+
+fn located(mut response: Response<Body>, url: Url) -> reqwest::Response {
+    // reqwest's extension for the URL can be made only on a builder.
+    let mut carrier = Response::builder().url(url);
+    response.extensions_mut().extend(carrier.extensions_mut().map(std::mem::take).unwrap_or_default());
+    response.map(reqwest::Body::wrap).into()
+}
+
+fn invalid(error: reqwest::Error) -> Error {
+    Error::new(ErrorKind::InvalidRequest, Phase::Queue, error.without_url())
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("method", self.inner.method()).finish_non_exhaustive()
+    }
+}
