@@ -6,11 +6,14 @@
 //! snapshot of the request.
 
 mod adjacency;
+mod conclude;
 mod guard;
 mod scope;
+mod settle;
 mod state;
 mod ticket;
 mod timer;
+mod timing;
 mod visit;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -56,7 +56,9 @@ struct Span(Duration);
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // A bare number could be seconds or milliseconds, and humantime's own message does not say so.
-        let explain = |error| serde::de::Error::custom(format_args!("write a duration with its unit, such as \"500ms\": {error}"));
+        let explain = |error| {
+            serde::de::Error::custom(format_args!("write a duration with its unit, such as \"500ms\": {error}"))
+        };
         humantime_serde::deserialize(deserializer).map(Self).map_err(explain)
     }
 }

@@ -1,0 +1,99 @@
+//! Notes how attempts end, and what is decided about them.
+
+use http::HeaderMap;
+
+use super::{Position, Record, State, Tried};
+use crate::retry_after::wait_hint;
+use crate::{Decision, Ending, ErrorKind, Outcome, events};
+
+impl State {
+    /// Notes what came back to the layer at `at`.
+    #[inline]
+    pub(crate) fn settle(&mut self, record: &Record, at: Position, ending: Ending, headers: Option<&HeaderMap>) {
+        let ours = at.attempt as usize;
+        if self.attempts[ours].ending.is_none() {
+            self.end(record, ours, ending, headers);
+        } else if !self.attempts[ours..].iter().any(|attempt| attempt.ending == Some(ending)) {
+            // A foreign layer has replaced what a lower run saw.
+            self.end(record, self.attempts.len() - 1, ending, headers);
+        }
+    }
+
+    /// Ends the attempts from `first` on that are still running.
+    pub(crate) fn cancel_open(&mut self, record: &Record, first: u32) {
+        for index in first as usize..self.attempts.len() {
+            if let Tried { ending: None, phase, .. } = self.attempts[index] {
+                let settled = self.settled;
+                self.end(record, index, Ending::Failed { kind: ErrorKind::Cancelled, phase }, None);
+                self.settled = settled;
+            }
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, record: &Record, index: usize, ending: Ending, headers: Option<&HeaderMap>) {
+        let scope = self.attempts[index].scope;
+        let (outcome, is_final) = if ending.is_success() {
+            (Outcome::Answered, true)
+        } else {
+            record.mark_eventful();
+            self.judge_failure(record, index, ending, headers)
+        };
+        let attempt = &mut self.attempts[index];
+        let is_amendment = attempt.ending.replace(ending).is_some();
+        attempt.outcome = if is_amendment { attempt.outcome.max(outcome) } else { outcome };
+        let outcome = attempt.outcome;
+        self.settled = (is_final && outcome == Outcome::Answered).then_some(scope);
+        if let Some(key) = self.scopes[usize::from(scope)].key() {
+            self.duplicate_risk |= outcome != Outcome::NotProcessed && key.relies_on_waiver();
+        }
+        if !is_amendment {
+            events::attempt_ended(record, self, index, ending, headers);
+        }
+    }
+
+    /// Returns the failure's outcome, and whether it is the upstream's last word on the request.
+    fn judge_failure(
+        &mut self,
+        record: &Record,
+        index: usize,
+        ending: Ending,
+        headers: Option<&HeaderMap>,
+    ) -> (Outcome, bool) {
+        let is_read = self.is_read();
+        let scope = usize::from(self.attempts[index].scope);
+        let was_sent_before = self.doubt_before(&self.scopes[scope], index) != Outcome::NotProcessed;
+        let scope = &mut self.scopes[scope];
+        let mut outcome = Outcome::of(ending, is_read);
+        let (Some(status), Some(headers)) = (ending.status(), headers) else { return (outcome, false) };
+
+        if let Some(wait) = wait_hint(headers) {
+            let allowed = scope.configured;
+            let rare = scope.rare_mut();
+            rare.not_before = rare.not_before.max(record.now() + wait.into());
+            if ending.is_throttling() {
+                outcome = Outcome::Answered;
+                rare.cooling.iter().for_each(|cooling| cooling.start(wait.into(), allowed));
+            }
+        }
+        if scope.rare().is_some_and(|rare| rare.rejections.contains(&status)) {
+            outcome = Outcome::NotProcessed;
+        }
+        match scope.key() {
+            Some(key) if !is_read => key.judge(status, headers, outcome, was_sent_before),
+            _ => (outcome, is_read),
+        }
+    }
+
+    /// Notes a decision about the latest attempt. Several layers may stop the same one.
+    pub(crate) fn decide(&mut self, decision: Decision) {
+        let Some(attempt) = self.attempts.last_mut() else { return };
+        if let (Some(Decision::Stop(earlier)), Decision::Stop(reason)) = (attempt.decision, decision)
+            && reason.rank() <= earlier.rank()
+        {
+            return;
+        }
+        attempt.decision = Some(decision);
+        events::decided(self, decision);
+    }
+}

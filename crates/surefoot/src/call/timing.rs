@@ -1,0 +1,52 @@
+//! When an attempt may start, and when it must end.
+
+use super::{Position, State};
+use crate::nanos::Nanos;
+use crate::{ErrorKind, Recovery, Safety};
+
+impl State {
+    /// When attempts made at `at` must be over, leaving the fallbacks above their reserve.
+    #[inline]
+    pub(crate) fn work_by(&self, at: Position) -> Nanos {
+        let scope = self.scope(at);
+        scope.less_reserve(scope.work_by, at.backups(self.safety(scope)).reserve())
+    }
+
+    #[inline]
+    pub(crate) fn has_time_for_attempt(&self, at: Position, start: Nanos) -> bool {
+        self.work_by(at) - start >= self.scope(at).useful_attempt
+    }
+
+    /// The last check before the attempt at `at` is handed on. It is made again after any queueing.
+    #[inline]
+    pub(crate) fn may_start(&self, at: Position, now: Nanos) -> Result<(), ErrorKind> {
+        if !self.has_time_for_attempt(at, now) {
+            return Err(ErrorKind::Deadline);
+        }
+        let scope = self.scope(at);
+        let Some(key) = scope.key().filter(|_| self.safety(scope) == Safety::Write) else { return Ok(()) };
+        let wait = scope.rare().map_or(Nanos::ZERO, |rare| rare.not_before - now);
+        match key.recovery(self.doubt_before(scope, at.attempt as usize), wait, Nanos::ZERO) {
+            Recovery::Wait(_) => return Err(ErrorKind::Overloaded),
+            Recovery::Reconcile | Recovery::DuplicateRisk => return Err(ErrorKind::DuplicateRisk),
+            Recovery::Send | Recovery::Replay => {}
+        }
+        Ok(())
+    }
+
+    /// Whether this is a resumed operation that no key lets us replay.
+    pub(crate) fn needs_reconciling(&self, at: Position) -> bool {
+        let recovery = self.scope(at).key().map(|key| key.recovery(key.earlier, Nanos::ZERO, Nanos::ZERO));
+        at.attempt == 0 && !matches!(recovery, None | Some(Recovery::Send | Recovery::Replay))
+    }
+
+    /// When the attempt at `at` is cut off, and as what.
+    #[inline]
+    pub(crate) fn cutoff(&self, at: Position) -> (Nanos, ErrorKind) {
+        let scope = self.scope(at);
+        // With no retry layer, what runs below may be a handler, for which the reserve is kept.
+        let deadline = if scope.resends { self.work_by(at) } else { scope.deadline };
+        let timeout = self.attempt(at).started + scope.attempt_timeout;
+        if timeout < deadline { (timeout, ErrorKind::Timeout) } else { (deadline, ErrorKind::Deadline) }
+    }
+}

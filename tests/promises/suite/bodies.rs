@@ -1,0 +1,161 @@
+use std::convert::Infallible;
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use http::{Request, Response, StatusCode};
+use http_body::{Body as _, Frame};
+use http_body_util::{BodyExt, StreamBody};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use surefoot::{Body, ErrorKind, FallbackLayer, Reason, RetryPolicyLayer, Safety};
+use surefoot_test::Script;
+use tokio::time::sleep;
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::support::{attempts, ms, report};
+
+fn streamed(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Body {
+    Body::new(StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))))
+}
+
+fn kibibytes(count: usize) -> Body {
+    streamed(stream::iter((0..count).map(|index| Ok(vec![index as u8; 1024].into()))))
+}
+
+fn upload(body: Body) -> Request<Body> {
+    Request::put("http://files.test/a").extension(Safety::ReplaySafe).body(body).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_replayed_up_to_the_cap_and_sent_once_past_it() {
+    let default = RetryPolicyLayer::default();
+    for (policy, size, sends) in
+        [(&default, 64, 2), (&default, 65, 1), (&default, 10_240, 1), (&default.clone().replay_cap(1 << 20), 65, 2)]
+    {
+        let upstream = Script::new().status(503).ok();
+        let answer = policy.layer(upstream.clone()).oneshot(upload(kibibytes(size))).await;
+        let whole = kibibytes(size).bytes(usize::MAX).await.unwrap();
+        assert_eq!(upstream.attempts(), sends);
+        assert!(upstream.history().iter().all(|attempt| attempt.complete && attempt.body == whole));
+        assert_eq!(report(&answer).reason(), if sends == 1 { Reason::BodyNotReplayable } else { Reason::Answered });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_of_any_size_is_retried_if_it_is_unread_in_memory_or_reopenable() {
+    let opened = Arc::new(AtomicUsize::new(0));
+    let counter = opened.clone();
+    let reopenable =
+        Body::reopenable(move || Ok::<_, Infallible>((counter.fetch_add(1, Ordering::Relaxed), kibibytes(200)).1));
+    let whole = kibibytes(200).bytes(usize::MAX).await.unwrap();
+    let halfway = || Script::new().reset().after_reading(100_000);
+    for (first, body) in
+        [(Script::new().refuse(), kibibytes(200)), (halfway(), whole.clone().into()), (halfway(), reopenable)]
+    {
+        let upstream = first.ok();
+        RetryPolicyLayer::default().layer(upstream.clone()).oneshot(upload(body)).await.unwrap();
+        assert_eq!(upstream.history()[1].body, whole);
+    }
+    assert_eq!(opened.load(Ordering::Relaxed), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn data_that_arrives_after_a_retry_has_begun_is_sent_once() {
+    let late = stream::iter(["early", "late"]).then(async |chunk| {
+        sleep(ms(if chunk == "late" { 500 } else { 0 })).await;
+        Ok(chunk.into())
+    });
+    let upstream = Script::new().reset().after_reading(5).ok();
+    RetryPolicyLayer::default().layer(upstream.clone()).oneshot(upload(streamed(late))).await.unwrap();
+    assert_eq!(upstream.history()[1].body, "earlylate");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_request_body_stops_the_call_with_its_cause() {
+    let failing = streamed(stream::iter([Ok("half".into()), Err(io::Error::other("disk full"))]));
+    let unopenable = Body::reopenable(|| Err::<Body, _>(io::Error::other("disk full")));
+    for body in [failing, unopenable] {
+        let (upstream, backup) = (Script::new(), Script::new());
+        let stack = (FallbackLayer::new(backup.clone()).accept_duplicate_risk(), RetryPolicyLayer::default())
+            .layer(upstream.clone());
+        let error = stack.oneshot(upload(body)).await.unwrap_err();
+        assert_eq!((error.kind(), error.report().reason()), (ErrorKind::RequestBody, Reason::RequestBodyFailed));
+        assert_eq!((upstream.attempts(), backup.attempts()), (1, 0));
+        let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+        assert_eq!(cause.unwrap().to_string(), "disk full");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_that_a_retry_supersedes_is_woken_and_ends_in_an_error() {
+    let uploads = Arc::new(Mutex::new(Vec::new()));
+    let started = uploads.clone();
+    let answers_early = service_fn(move |request: Request<Body>| {
+        started.lock().unwrap().push(tokio::spawn(request.into_body().bytes(usize::MAX)));
+        async {
+            sleep(ms(10)).await;
+            Response::builder().status(StatusCode::SERVICE_UNAVAILABLE).body(Body::empty())
+        }
+    });
+    let endless = streamed(stream::iter([Ok("start".into())]).chain(stream::pending()));
+
+    RetryPolicyLayer::default().layer(answers_early).oneshot(upload(endless)).await.unwrap();
+
+    let first = uploads.lock().unwrap().remove(0);
+    assert!(first.is_finished() && first.await.unwrap().is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_attempt_has_the_size_hint_that_decides_its_framing() {
+    let exact = Body::new(axum::body::Body::from("12345"));
+    for (body, expected) in [(exact, Some(5)), (kibibytes(1), None), (Body::empty(), Some(0))] {
+        let hints = Arc::new(Mutex::new(Vec::new()));
+        let seen = hints.clone();
+        let upstream = Script::new().reset().ok().map_request(move |request: Request<Body>| {
+            seen.lock().unwrap().push(request.body().size_hint().exact());
+            request
+        });
+        RetryPolicyLayer::default().layer(upstream).oneshot(upload(body)).await.unwrap();
+        assert_eq!(*hints.lock().unwrap(), [expected; 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_is_not_read_before_the_transport_asks() {
+    let untouchable = streamed(stream::poll_fn(|_| panic!("the body was read")));
+    let upstream = Script::new().status(413).after_reading(0);
+    assert_eq!(RetryPolicyLayer::default().layer(upstream).oneshot(upload(untouchable)).await.unwrap().status(), 413);
+}
+
+#[tokio::test(start_paused = true)]
+async fn reading_a_body_stops_at_the_limit() {
+    assert!(kibibytes(2).bytes(2_048).await.is_ok());
+    assert!(kibibytes(2).bytes(2_047).await.is_err());
+    assert!(Body::empty().frame().await.is_none());
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn each_attempt_reads_a_prefix_and_a_clean_end_means_all_of_it(
+        chunks in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..40), 0..8),
+        stops in prop::collection::vec(0..200usize, 0..4),
+        cap in 0..300usize,
+    ) {
+        let whole = chunks.concat();
+        let upstream = stops.iter().fold(Script::new(), |script, &stop| script.reset().after_reading(stop)).ok();
+        let stack = (attempts(9), RetryPolicyLayer::gateway().replay_cap(cap)).layer(upstream.clone());
+        let body = streamed(stream::iter(chunks.into_iter().map(|chunk| Ok(chunk.into()))));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let answer = runtime.block_on(stack.oneshot(upload(body)));
+
+        for attempt in upstream.history() {
+            prop_assert!(whole.starts_with(&attempt.body) && (!attempt.complete || attempt.body == whole));
+        }
+        prop_assert!(answer.is_ok() || (whole.len() > cap && report(&answer).reason() == Reason::BodyNotReplayable));
+    }
+}
