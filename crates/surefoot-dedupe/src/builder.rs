@@ -3,6 +3,7 @@ use std::{fmt, time::Duration};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{Request, request::Parts};
+use surefoot::ConfigError;
 
 use crate::{DedupeLayer, MemoryStore, Resolution, store::Store};
 
@@ -49,14 +50,6 @@ impl fmt::Debug for Settings {
             .field("lease", &self.lease)
             .finish_non_exhaustive()
     }
-}
-
-/// A setting of [`DedupeBuilder`] that cannot work.
-#[derive(Debug, thiserror::Error)]
-#[error("{setting} must be {expected}")]
-pub struct ConfigError {
-    setting: &'static str,
-    expected: &'static str,
 }
 
 /// Configures a [`DedupeLayer`]. Made by [`DedupeLayer::builder`].
@@ -184,8 +177,8 @@ impl DedupeBuilder {
             [("retention", self.0.retention), ("lease", self.0.lease), ("store_timeout", self.0.store_timeout)]
         {
             if !(MILLISECOND..=CENTURY).contains(&duration) {
-                let expected = "between 1 millisecond and 100 years";
-                return Err(ConfigError { setting, expected });
+                let message = format!("{setting} must be between 1 millisecond and 100 years, not {duration:?}");
+                return Err(ConfigError::new(message));
             }
         }
         Ok(DedupeLayer::from_settings(self.0))

@@ -11,7 +11,7 @@ use crate::{Dedupe, DedupeBuilder, builder::Settings};
 ///
 /// Put it inside authentication, which names the caller and must also turn away repeats, and
 /// inside any deadline or timeout, which then ends the caller's wait and not the handler. A keyed
-/// request runs on a task of its own, so neither that deadline nor other task-locals reach its
+/// request runs on a task of its own, so neither that deadline nor your own task-locals reach its
 /// handler.
 ///
 /// Clones share one store. See the [crate documentation](crate) for an example.

@@ -21,7 +21,7 @@
 //! let app: Router = Router::new()
 //!     .route("/orders", post(async || "created"))
 //!     .layer(dedupe);
-//! # Ok::<(), surefoot_dedupe::ConfigError>(())
+//! # Ok::<(), surefoot::ConfigError>(())
 //! ```
 //!
 //! The default [`MemoryStore`] protects one process until it exits. Replicas, and keys that must
@@ -52,7 +52,7 @@ pub mod store;
 mod transaction;
 
 pub use body::Body;
-pub use builder::{ConfigError, DedupeBuilder};
+pub use builder::DedupeBuilder;
 pub use handler::ReleaseKey;
 pub use key::IdempotencyKey;
 pub use layer::DedupeLayer;

@@ -59,10 +59,10 @@ where
                 Err(problem) => return Ok(problem.into_response()),
             };
             // A server drops this future when the client leaves. Everything from the claim to the
-            // record therefore happens on a task that outlives it.
+            // record therefore happens on a task that outlives it, and its deadline.
             let (caller, reply) = oneshot::channel();
             let work = exchange(layer.settings, inner, keyed, caller);
-            layer.tasks.spawn(work.in_current_span());
+            layer.tasks.spawn(surefoot::detach(work).in_current_span());
             let interrupted = |_| Ok(Problem::Uncertain.into_response());
             reply.await.unwrap_or_else(interrupted)
         })

@@ -99,3 +99,22 @@ async fn a_client_tells_the_layers_refusals_from_the_handlers() {
         assert_eq!(report.reason(), Reason::KeyMismatch);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_has_one_owner_across_the_layer() {
+    for (caller_is_retrying, leaf_calls) in [(false, 2), (true, 1)] {
+        let leaf = App::new(layer(), |_, _| async { StatusCode::SERVICE_UNAVAILABLE });
+        let client = Client::builder().build(leaf.router.clone()).unwrap();
+        let handler = move |_, _| {
+            let client = client.clone();
+            async move { client.send(unkeyed("GET")).await.unwrap() }
+        };
+        let mut request = post("key", "boots");
+        if caller_is_retrying {
+            request.headers_mut().insert("x-request-is-retry", "true".parse().unwrap());
+        }
+        let answer = with_deadline(App::new(layer(), handler), HOUR).send(request).await;
+        assert_eq!((answer.status, leaf.runs()), (503, leaf_calls));
+        assert!(caller_is_retrying || answer.headers.contains_key("x-already-retried"));
+    }
+}
