@@ -103,6 +103,14 @@ impl Builder {
     ///
     /// If a timeout is zero.
     pub fn build(self) -> Result<Transport, ConfigError> {
+        let Timeouts { connect, send, read } = self.timeouts;
+        for (name, limit) in [("connect", connect), ("send", send), ("read", read)] {
+            if limit.is_zero() {
+                return Err(ConfigError::new(format!(
+                    "a {name} timeout of zero would fail every request; leave it unset for the default"
+                )));
+            }
+        }
         Ok(self.assemble())
     }
 

@@ -7,6 +7,7 @@ use rustls::{ClientConfig, RootCertStore};
 
 use crate::connector::Connector;
 
+#[allow(deprecated, reason = "rustls deprecates ring for lacking post-quantum key exchange")]
 pub(crate) fn default_config() -> ClientConfig {
     let roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
     // Named, because the process-wide default panics when two providers are compiled in.

@@ -1,0 +1,12 @@
+//! The transport against real servers on loopback.
+
+mod bodies;
+mod doubt;
+mod forwarding;
+mod proof;
+mod raw_http2;
+mod release;
+mod support;
+mod table;
+mod timeouts;
+mod tls;
