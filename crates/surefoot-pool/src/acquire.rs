@@ -1,0 +1,87 @@
+//! Finding a node that is ready.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use surefoot::transport::Dispatch;
+use surefoot::{Error, ErrorKind, Phase};
+use tower_service::Service;
+
+use crate::node::NodeService;
+use crate::pool::Shared;
+use crate::roster::Choice;
+
+/// Picks a node, names it in the call's record, and gives its service or why that cannot get ready.
+pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choice, Result<NodeService, Error>), Error> {
+    loop {
+        // Made first, so that it sees every change from the pick onwards.
+        let changed = pool.changed.notified();
+        let tried = dispatch.tried_nodes();
+        let (first, awaits_nodes) = {
+            let mut roster = pool.roster.lock();
+            (roster.pick(&tried), roster.awaits_nodes())
+        };
+        let found = match first.map(Candidate::new) {
+            Some(mut first) => match poll_fn(|cx| Poll::Ready(first.service.poll_ready(cx))).await {
+                Poll::Ready(readiness) => Some((first, readiness)),
+                Poll::Pending => {
+                    dispatch.enter(Phase::Queue)?;
+                    // A hedge of this call may take a node in the meantime.
+                    first_ready(pool, first, &tried, changed).await.filter(|_| dispatch.tried_nodes() == tried)
+                }
+            },
+            None if awaits_nodes => {
+                dispatch.enter(Phase::Queue)?;
+                changed.await;
+                None
+            }
+            None => return Err(dispatch.fail(ErrorKind::Overloaded, Phase::Queue, "the pool has no healthy node")),
+        };
+        if let Some((Candidate { choice, service }, readiness)) = found {
+            let has_alternative = pool.roster.lock().has_alternative(&choice.member, &tried);
+            dispatch.set_node(choice.member.name.clone(), has_alternative);
+            return Ok((choice, readiness.map(|()| service)));
+        }
+    }
+}
+
+struct Candidate {
+    choice: Choice,
+    service: NodeService,
+}
+
+impl Candidate {
+    fn new(choice: Choice) -> Self {
+        Self { service: choice.member.node.service.clone(), choice }
+    }
+}
+
+/// Queues at every node that could stand in for `first`, until one is ready or the pool changes.
+async fn first_ready(
+    pool: &Shared,
+    first: Candidate,
+    tried: &[Arc<str>],
+    changed: impl Future<Output = ()>,
+) -> Option<(Candidate, Result<(), Error>)> {
+    let stand_ins = pool.roster.lock().stand_ins(&first.choice.member, tried);
+    let mut unasked = stand_ins.into_iter().map(Candidate::new);
+    let mut asked = vec![first];
+    let mut changed = pin!(changed);
+    poll_fn(|cx| {
+        if changed.as_mut().poll(cx).is_ready() {
+            return Poll::Ready(None);
+        }
+        let mut index = 0;
+        while index < asked.len() {
+            if let Poll::Ready(readiness) = asked[index].service.poll_ready(cx) {
+                return Poll::Ready(Some((asked.swap_remove(index), readiness)));
+            }
+            asked.extend(unasked.next());
+            index += 1;
+        }
+        Poll::Pending
+    })
+    .await
+}
