@@ -17,25 +17,38 @@ const OVERFLOW: u64 = 1;
 const NO_DESTINATION: u64 = 0;
 /// Tokens are counted in millionths, so that ten deposits of a tenth make exactly one.
 const TOKEN: u64 = 1_000_000;
+/// How long savings last once they are drawn on. A busy client needs them all at once, when a
+/// connection dies with many calls on it. A fleet of quieter ones would spend them on an outage.
+const BURST: Duration = Duration::from_millis(100);
 
-/// Limits retries to a share of the calls that succeed, so that they cannot feed an outage.
+/// Limits retries and hedges to a share of the calls that succeed, so that they cannot feed an outage.
 ///
-/// Each destination (the URI's host and port) has a bucket of tokens, and a retry takes one. By
-/// default a bucket starts with a reserve of 10, each success earns a tenth of a token up to five
-/// times the reserve, and a bucket below its reserve regains one every 30 seconds, so that a quiet
-/// service still retries. Clones share their buckets.
+/// Each destination (the URI's host and port) has a bucket of tokens, and a retry takes one. Clones
+/// share their buckets. By default:
+///
+/// - A bucket starts with a reserve of 10, and each success earns a tenth of a token.
+/// - Below its reserve it regains one token a minute, so that a quiet service still retries.
+/// - It can save 40 more for one burst of failures. What is left of them lapses after 100 ms.
+/// - Hedges leave half of the reserve to retries.
 #[derive(Clone, Debug)]
 pub struct RetryBudget(Option<Arc<Buckets>>);
 
 #[derive(Debug)]
 struct Buckets {
+    rules: Rules,
+    /// Destinations whose buckets are full. Their successes only read this, and so never contend.
+    full: [AtomicU64; 32],
+    table: Mutex<Table>,
+}
+
+#[derive(Debug)]
+struct Rules {
     earned: u64,
     reserve: u64,
+    /// Tokens above this are savings.
+    lasting: u64,
     ceiling: u64,
     refill_every: Duration,
-    /// A destination whose bucket is full. Its successes only read this, and so never contend.
-    full: AtomicU64,
-    table: Mutex<Table>,
 }
 
 #[derive(Debug, Default)]
@@ -48,11 +61,16 @@ struct Table {
 struct Bucket {
     level: u64,
     refilled: Instant,
+    /// When the savings were first drawn on, and the level at which they are earned back.
+    burst: Option<(Instant, u64)>,
 }
 
 impl RetryBudget {
     /// A budget in which each success earns `retries_per_success` tokens, and a bucket starts with
     /// `reserve` and regains one token every `refill_every` while it holds fewer.
+    ///
+    /// A bucket keeps its reserve or what 100 successes earn, whichever is more, and can save up to
+    /// five times that for a burst.
     ///
     /// # Errors
     ///
@@ -74,14 +92,9 @@ impl RetryBudget {
 
     fn with(earned: u64, reserve: u32, refill_every: Duration) -> Self {
         let reserve = u64::from(reserve) * TOKEN;
-        Self(Some(Arc::new(Buckets {
-            earned,
-            reserve,
-            ceiling: (5 * reserve).max(5 * TOKEN),
-            refill_every,
-            full: AtomicU64::new(NO_DESTINATION),
-            table: Mutex::default(),
-        })))
+        let lasting = reserve.max(100 * earned).max(TOKEN);
+        let rules = Rules { earned, reserve, lasting, ceiling: 5 * lasting, refill_every };
+        Self(Some(Arc::new(Buckets { rules, full: Default::default(), table: Mutex::default() })))
     }
 
     #[inline]
@@ -96,53 +109,51 @@ impl RetryBudget {
 
     #[inline]
     pub(crate) fn deposit(&self, destination: u64) {
-        if let Some(buckets) = self.0.as_ref().filter(|buckets| buckets.full.load(Ordering::Relaxed) != destination) {
-            let (_, tokens) = buckets.update(destination, |level| Some(level + buckets.earned));
-            events::budget_changed(tokens);
+        let Some(buckets) = &self.0 else { return };
+        if buckets.slot(destination).load(Ordering::Relaxed) != destination {
+            buckets.update(destination, |bucket, _| bucket.earn(&buckets.rules));
         }
     }
 
-    pub(crate) fn withdraw(&self, destination: u64) -> bool {
+    pub(crate) fn withdraw(&self, destination: u64, is_hedge: bool) -> bool {
         let Some(buckets) = &self.0 else { return true };
-        let (granted, tokens) = buckets.update(destination, |level| level.checked_sub(TOKEN));
-        events::budget_changed(tokens);
-        granted
+        // A hedge only makes a call faster. A retry saves one.
+        let kept = if is_hedge { buckets.rules.reserve / TOKEN / 2 * TOKEN } else { 0 };
+        buckets.update(destination, |bucket, now| bucket.spend(&buckets.rules, kept, now))
     }
 }
 
 impl Default for RetryBudget {
     fn default() -> Self {
-        Self::with(TOKEN / 10, 10, Duration::from_secs(30))
+        Self::with(TOKEN / 10, 10, Duration::from_secs(60))
     }
 }
 
 impl Buckets {
-    /// Returns whether `change` gave a new level, and the tokens now held.
-    fn update(&self, destination: u64, change: impl FnOnce(u64) -> Option<u64>) -> (bool, f64) {
-        let now = Instant::now();
-        let mut table = self.table.lock();
-        let has_room = table.buckets.len() < MOST_DESTINATIONS || table.buckets.contains_key(&destination);
-        let key = if has_room || self.make_room(&mut table, now) { destination } else { OVERFLOW };
-        let bucket = table.buckets.entry(key).or_insert(Bucket { level: self.reserve, refilled: now });
-        self.refill(bucket, now);
-        let changed = change(bucket.level);
-        bucket.level = changed.unwrap_or(bucket.level).min(self.ceiling);
-
-        if bucket.level == self.ceiling {
-            self.full.store(key, Ordering::Relaxed);
-        } else if self.full.load(Ordering::Relaxed) == key {
-            self.full.store(NO_DESTINATION, Ordering::Relaxed);
-        }
-        (changed.is_some(), bucket.level as f64 / TOKEN as f64)
+    #[inline]
+    fn slot(&self, destination: u64) -> &AtomicU64 {
+        &self.full[destination as usize % self.full.len()]
     }
 
-    fn refill(&self, bucket: &mut Bucket, now: Instant) {
-        let regained = ((now - bucket.refilled).div_duration_f64(self.refill_every) * TOKEN as f64) as u64;
-        // On a busy bucket each step rounds to nothing, so the time is left to add up.
-        if regained > 0 {
-            bucket.level = bucket.level.max(bucket.level.saturating_add(regained).min(self.reserve));
-            bucket.refilled = now;
+    fn update<T>(&self, destination: u64, change: impl FnOnce(&mut Bucket, Instant) -> T) -> T {
+        let mut table = self.table.lock();
+        let now = Instant::now();
+        let has_room = table.buckets.len() < MOST_DESTINATIONS || table.buckets.contains_key(&destination);
+        let key = if has_room || self.make_room(&mut table, now) { destination } else { OVERFLOW };
+        let fresh = Bucket { level: self.rules.reserve, refilled: now, burst: None };
+        let bucket = table.buckets.entry(key).or_insert(fresh);
+        bucket.refill(&self.rules, now);
+        let result = change(bucket, now);
+
+        let (level, slot) = (bucket.level, self.slot(key));
+        if level == self.rules.ceiling {
+            slot.store(key, Ordering::Relaxed);
+        } else if slot.load(Ordering::Relaxed) == key {
+            slot.store(NO_DESTINATION, Ordering::Relaxed);
         }
+        drop(table);
+        events::budget_changed(level as f64 / TOKEN as f64);
+        result
     }
 
     /// Forgets buckets that hold their reserve: meeting one again cannot give it more than it had.
@@ -152,10 +163,41 @@ impl Buckets {
         }
         table.swept = Some(now);
         table.buckets.retain(|_, bucket| {
-            self.refill(bucket, now);
-            bucket.level < self.reserve
+            bucket.refill(&self.rules, now);
+            bucket.level < self.rules.reserve
         });
-        self.full.store(NO_DESTINATION, Ordering::Relaxed);
+        self.full.iter().for_each(|slot| slot.store(NO_DESTINATION, Ordering::Relaxed));
         table.buckets.len() < MOST_DESTINATIONS
+    }
+}
+
+impl Bucket {
+    fn earn(&mut self, rules: &Rules) {
+        self.level = (self.level + rules.earned).min(rules.ceiling);
+        self.burst.take_if(|(_, level_before)| self.level >= *level_before);
+    }
+
+    /// Takes a token if that leaves `kept`.
+    fn spend(&mut self, rules: &Rules, kept: u64, now: Instant) -> bool {
+        if self.burst.take_if(|(began, _)| now - *began > BURST).is_some() {
+            self.level = self.level.min(rules.lasting);
+        }
+        if self.level < kept + TOKEN {
+            return false;
+        }
+        if self.level > rules.lasting {
+            self.burst.get_or_insert((now, self.level));
+        }
+        self.level -= TOKEN;
+        true
+    }
+
+    fn refill(&mut self, rules: &Rules, now: Instant) {
+        let regained = ((now - self.refilled).div_duration_f64(rules.refill_every) * TOKEN as f64) as u64;
+        // On a busy bucket each step rounds to nothing, so the time is left to add up.
+        if regained > 0 {
+            self.level = self.level.max(self.level.saturating_add(regained).min(rules.reserve));
+            self.refilled = now;
+        }
     }
 }

@@ -34,6 +34,7 @@ impl<B: HttpBody> http_body::Body for Timed<B> {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<B::Data>, Error>>> {
         let mut this = self.project();
         let expired = || Error::bare(ErrorKind::Deadline, Phase::Body);
+        let was_open = this.body.is_some();
         let mut error = match this.body.as_mut().as_pin_mut() {
             None => expired(),
             Some(mut body) => match body.as_mut().poll_frame(cx) {
@@ -56,6 +57,9 @@ impl<B: HttpBody> http_body::Body for Timed<B> {
         this.body.set(None);
         error.claim(this.record);
         let mut error = error.in_phase(Phase::Body);
+        if was_open {
+            crate::events::body_failed(this.record, error.ending());
+        }
         error.set_report(this.record.lock().report(this.record, error.ending()));
         Poll::Ready(Some(Err(error)))
     }

@@ -10,7 +10,7 @@ use http::HeaderMap;
 
 pub(crate) use self::spans::{AttemptSpan, Trace};
 use crate::call::{Record, State};
-use crate::{Decision, Ending, Outcome};
+use crate::{Decision, Ending, ErrorKind, Outcome, Phase, Reason};
 
 /// Expands to its argument only with the `metrics` feature.
 macro_rules! measure {
@@ -45,8 +45,8 @@ pub(crate) fn attempt_ended(
     ending: Ending,
     headers: Option<&HeaderMap>,
 ) {
-    state.trace.end_attempt(index, ending);
     let attempt = &state.attempts[index];
+    state.trace.end_attempt(index, attempt, ending);
     if let Some((key, headers)) = state.scopes[usize::from(attempt.scope)].key().zip(headers) {
         key.note_response(headers);
     }
@@ -76,6 +76,22 @@ pub(crate) fn decided(state: &State, decision: Decision) {
         );
     });
     measure!(decided(decision));
+}
+
+/// A slow attempt gets no hedge: for the gate's reason, or with `None` because hedging has paused.
+pub(crate) fn hedge_refused(state: &State, reason: Option<Reason>) {
+    let reason = reason.map_or("upstream_slow", Reason::as_str);
+    state.trace.in_scope(|| tracing::debug!(target: "surefoot", decision = "no_hedge", reason, "no hedge"));
+    measure!(hedge_refused(reason));
+}
+
+/// The response's body failed, after its call was counted as ended.
+#[cold]
+pub(crate) fn body_failed(record: &Record, ending: Ending) {
+    if !record.lock().is_served_here() {
+        tracing::debug!(target: "surefoot", %ending, "the response's body failed");
+        measure!(failed(ending));
+    }
 }
 
 /// `ending` is `None` if the call's future was dropped.
@@ -123,7 +139,6 @@ pub(crate) fn key(event: KeyEvent) {
 
 /// The `error.type` of a span and the labels of a metric.
 fn labels(ending: Ending) -> Option<(&'static str, &'static str)> {
-    use crate::{ErrorKind, Phase};
     let Ending::Failed { kind, phase } = ending else { return None };
     let kind = match kind {
         ErrorKind::Network => "network",

@@ -1,11 +1,13 @@
-//! A span for each call and each attempt, with OpenTelemetry's field names for HTTP.
+//! A span for each call and each attempt, with OpenTelemetry's field names for HTTP. Numbers are
+//! `i64`, its one integer type.
 
-use http::Method;
 use http::request::Parts;
-use http::uri::Authority;
+use http::uri::{Authority, Scheme};
+use http::{Method, Uri};
 use tracing::field::Empty;
 use tracing::{Span, debug_span};
 
+use crate::call::Tried;
 use crate::{Ending, Outcome, Safety};
 
 /// It allocates only if the spans are enabled.
@@ -17,7 +19,8 @@ pub(crate) struct Trace {
 
 struct Spans {
     call: Span,
-    method: Method,
+    method: &'static str,
+    port: Option<i64>,
     attempts: Vec<Span>,
 }
 
@@ -29,15 +32,22 @@ impl Trace {
         let call = debug_span!(
             target: "surefoot",
             "call",
-            http.request.method = request.method.as_str(),
+            http.request.method = method_name(&request.method),
             server.address = request.uri.host(),
-            server.port = request.uri.port_u16(),
+            server.port = port(&request.uri),
             http.response.status_code = Empty,
+            rpc.grpc.status_code = Empty,
             "error.type" = Empty,
             surefoot.outcome = Empty,
         );
-        let spans = (!call.is_disabled())
-            .then(|| Box::new(Spans { call, method: request.method.clone(), attempts: Vec::new() }));
+        let spans = (!call.is_disabled()).then(|| {
+            Box::new(Spans {
+                call,
+                method: method_name(&request.method),
+                port: port(&request.uri),
+                attempts: Vec::new(),
+            })
+        });
         let is_needed = spans.is_some() || Safety::of(&request.method) == Safety::Write;
         let mut trace = Self { spans, authority: request.uri.authority().filter(|_| is_needed).cloned() };
         trace.start_attempt();
@@ -56,12 +66,15 @@ impl Trace {
             target: "surefoot",
             parent: &spans.call,
             "attempt",
-            http.request.method = spans.method.as_str(),
-            http.request.resend_count = Some(spans.attempts.len()).filter(|&count| count > 0),
+            http.request.method = spans.method,
+            http.request.resend_count = Some(spans.attempts.len() as i64).filter(|&count| count > 0),
             server.address = self.authority.as_ref().map(Authority::host),
-            server.port = self.authority.as_ref().and_then(Authority::port_u16),
+            server.port = spans.port,
             http.response.status_code = Empty,
+            rpc.grpc.status_code = Empty,
             "error.type" = Empty,
+            surefoot.node = Empty,
+            surefoot.fallback = Empty,
         ));
     }
 
@@ -71,9 +84,16 @@ impl Trace {
     }
 
     #[inline]
-    pub(super) fn end_attempt(&mut self, index: usize, ending: Ending) {
+    pub(super) fn end_attempt(&mut self, index: usize, attempt: &Tried, ending: Ending) {
         if let Some(span) = self.spans.as_mut().and_then(|spans| spans.attempts.get_mut(index)) {
-            record(&std::mem::replace(span, Span::none()), ending);
+            let span = std::mem::replace(span, Span::none());
+            if let Some(node) = &attempt.node {
+                span.record("surefoot.node", &**node);
+            }
+            if attempt.scope != 0 {
+                span.record("surefoot.fallback", true);
+            }
+            record(&span, ending);
         }
     }
 
@@ -91,10 +111,23 @@ impl Trace {
     }
 }
 
+/// A forwarded request's method is its sender's own text, so one that is not standard is `_OTHER`.
+fn method_name(method: &Method) -> &'static str {
+    const KNOWN: [&str; 9] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
+    KNOWN.into_iter().find(|&known| known == method.as_str()).unwrap_or("_OTHER")
+}
+
+fn port(uri: &Uri) -> Option<i64> {
+    let implied = uri.scheme().map(|scheme| if *scheme == Scheme::HTTPS { 443 } else { 80 });
+    uri.port_u16().map(i64::from).or(implied)
+}
+
 fn record(span: &Span, ending: Ending) {
-    if let Ending::Status(status) = ending {
-        span.record("http.response.status_code", status.as_u16());
-    }
+    match ending {
+        Ending::Status(status) => span.record("http.response.status_code", i64::from(status.as_u16())),
+        Ending::Grpc(code) => span.record("rpc.grpc.status_code", i64::from(code)),
+        Ending::Failed { .. } => span,
+    };
     match (super::labels(ending), ending.status()) {
         (Some((kind, _)), _) => span.record("error.type", kind),
         (_, Some(status)) if !ending.is_success() => span.record("error.type", status.as_str()),

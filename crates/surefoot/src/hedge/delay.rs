@@ -62,8 +62,9 @@ impl Delay {
         let index = seen.fetch_add(1, Relaxed);
         samples[index % WINDOW].store(latency().0, Relaxed);
         if index % STRIDE == STRIDE - 1 {
-            let mut window: Vec<u64> = samples.iter().take(index + 1).map(|sample| sample.load(Relaxed)).collect();
-            let rank = (window.len() as f64 * percentile) as usize;
+            let mut window: Vec<u64> =
+                samples.iter().take(index.saturating_add(1)).map(|sample| sample.load(Relaxed)).collect();
+            let rank = ((window.len() as f64 * percentile) as usize).min(window.len() - 1);
             self.current.store(*window.select_nth_unstable(rank).1, Relaxed);
         }
     }

@@ -22,7 +22,8 @@ use crate::{ConfigError, Error, Facts, HttpService, Reason, RetryBudget};
 /// does not win while the other attempt runs; the loser is cancelled. When a fifth more calls are
 /// slow than the delay allows for, the upstream is slow as a whole and hedging pauses.
 ///
-/// Put it below the retry layers. The default hedges at the 95th percentile.
+/// Put it below the retry layers. The default hedges at the 95th percentile. Clones of a layer share
+/// what it has measured, so give each upstream its own.
 ///
 /// ```
 /// let hedge = surefoot::HedgeLayer::after(std::time::Duration::from_millis(30));

@@ -11,7 +11,7 @@ use crate::call::{Sent, Timer};
 use crate::http_service::Answer;
 use crate::nanos::Nanos;
 use crate::resend::Resending;
-use crate::{Ending, HttpBody};
+use crate::{Ending, HttpBody, events};
 
 /// Runs the first attempt, and a second beside it if the first is slow.
 pub(crate) async fn race<F, B, E>(mut call: Resending, sent: Sent<F>) -> Answer
@@ -45,7 +45,10 @@ async fn hedged(call: &Resending, delay: &Delay, mut first: impl Future<Output =
             answer
         }
         Either::Right(_) if delay.note_slow(true) => Box::pin(first_good(call, first)).await,
-        Either::Right(_) => first.await,
+        Either::Right(_) => {
+            events::hedge_refused(&record.lock(), None);
+            first.await
+        }
     };
     // A fast failure says nothing of how long an answer takes.
     if is_good(&answer) {
@@ -55,11 +58,23 @@ async fn hedged(call: &Resending, delay: &Delay, mut first: impl Future<Output =
 }
 
 async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpin) -> Answer {
-    let Some(pass) = call.admit_hedge() else { return first.await };
+    let pass = match call.admit_hedge() {
+        Ok(pass) => pass,
+        Err(reason) => {
+            events::hedge_refused(&call.record().lock(), Some(reason));
+            return first.await;
+        }
+    };
     // If the first attempt ends before the hedge is ready to start, there is nothing to race.
     let (first, second) = match select(first, pin!(call.prepare(pass))).await {
-        Either::Left((answer, _)) => return answer,
-        Either::Right((Err(_), first)) => return first.await,
+        Either::Left((answer, _)) => {
+            give_back_attempt(call);
+            return answer;
+        }
+        Either::Right((Err(_), first)) => {
+            give_back_attempt(call);
+            return first.await;
+        }
         Either::Right((Ok(second), first)) => (first, Box::pin(second)),
     };
     let (answer, other) = match select(first, second).await {
@@ -72,6 +87,13 @@ async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpi
     }
     call.record().lock().cancel_open(call.record(), call.visit.at.attempt);
     answer
+}
+
+/// A hedge that never started must not cost the call its retry.
+fn give_back_attempt(call: &Resending) {
+    let mut state = call.record().lock();
+    state.granted -= 1;
+    state.retries -= 1;
 }
 
 fn is_good(answer: &Answer) -> bool {

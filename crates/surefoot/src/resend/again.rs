@@ -85,13 +85,13 @@ impl Resending {
     }
 
     /// Asks the gate for a second attempt beside one that is still running.
-    pub(crate) fn admit_hedge(&self) -> Option<Pass> {
+    pub(crate) fn admit_hedge(&self) -> Result<Pass, Reason> {
         let record = self.record();
         let mut state = record.lock();
-        let pass = gate::admit(&mut state, self.visit.at, record.now(), Plan::Hedge, None, &self.replay).ok()?;
+        let pass = gate::admit(&mut state, self.visit.at, record.now(), Plan::Hedge, None, &self.replay)?;
         record.mark_eventful();
         state.decide(pass.decision);
-        Some(pass)
+        Ok(pass)
     }
 
     /// Keeps a failed response in case no later attempt starts, but not its connection or permits.

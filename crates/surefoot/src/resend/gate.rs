@@ -121,7 +121,7 @@ fn repeat(
     if scope.cap.map_or(state.retries >= 1, |cap| state.granted + held >= cap) {
         return Err(Reason::AttemptsSpent);
     }
-    if !is_failover && !scope.budgets.iter().all(|budget| budget.withdraw(scope.destination)) {
+    if !is_failover && !scope.budgets.iter().all(|budget| budget.withdraw(scope.destination, failure.is_none())) {
         return Err(Reason::BudgetSpent);
     }
     state.retries += 1;
