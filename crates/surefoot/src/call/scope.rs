@@ -24,6 +24,8 @@ pub(crate) struct Scope {
     pub(crate) useful_attempt: Nanos,
     /// When the last retry may start.
     pub(crate) retry_by: Nanos,
+    /// The longest requested wait that a `RetryAfterLayer` takes.
+    pub(crate) longest_wait: Option<Nanos>,
 
     /// Whether a layer that can send the request again has seen it.
     pub(crate) resends: bool,
@@ -66,6 +68,7 @@ impl Scope {
             attempt_timeout: Nanos::NEVER,
             useful_attempt: Nanos(1),
             retry_by: Nanos::NEVER,
+            longest_wait: None,
             resends: false,
             declared: None,
             cap: None,
@@ -117,7 +120,7 @@ impl Scope {
 
     /// The longest that a request is held for a wait that another call was told of.
     pub(crate) fn max_wait(&self) -> Nanos {
-        self.cooling().map_or(DEFAULT_MAX_WAIT, |cooling| cooling.max_wait)
+        self.cooling().map(|cooling| cooling.max_wait).or(self.longest_wait).unwrap_or(DEFAULT_MAX_WAIT)
     }
 
     /// When the upstream's requested wait and the shared cool-down are both over.

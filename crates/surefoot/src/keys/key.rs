@@ -1,31 +1,31 @@
 //! A write's identity within one call.
 
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use tokio::time::Instant;
 
 use super::age::Age;
-use super::operation::{Attached, Wait};
+use super::operation::Attached;
+use super::turn::Turn;
 use super::{Fingerprint, Operation, Provider, Recovery, Retention};
+use crate::Outcome;
 use crate::call::Entry;
-use crate::events::{self, KeyEvent};
 use crate::nanos::Nanos;
-use crate::{Outcome, Reason};
 
 pub(crate) struct Key {
     pub(super) provider: Provider,
     /// `None` for an operation at an upstream without keys.
     pub(crate) value: Option<HeaderValue>,
-    /// Whether this call made it up, so that nobody else can have used it.
-    pub(super) is_generated: bool,
+    /// Whether Surefoot made it up and no earlier call has sent it.
+    pub(super) is_fresh: bool,
     age: Age,
-    /// What earlier calls of the same operation left.
+    /// What other calls of the same operation left.
     pub(crate) earlier: Outcome,
+    /// When the last of them that may have sent it ended.
     pub(crate) quiet_since: Instant,
     risk_accepted: bool,
     /// Whether the caller had the operation before this call, and so may have stored it.
     pub(crate) is_stored: bool,
-    /// The operation, and which of its calls this is.
-    operation: Option<(Operation, u64)>,
+    turn: Option<Turn>,
 }
 
 /// Lets the call know of an operation that its request carries.
@@ -46,21 +46,23 @@ pub(crate) fn prepare_for_lookup<B>(key: Option<&Key>, request: &mut Request<B>)
 
 #[cold]
 fn take_up(entry: &mut Entry<'_>, Attached(operation, provider): Attached) {
-    if entry.scope().key().is_some_and(|key| key.is_stored) {
+    if let Some(Key { is_stored: true, turn: Some(turn), earlier, .. }) = entry.scope().key_mut() {
+        *earlier = turn.go_on().max(*earlier);
         return;
     }
     let mut progress = operation.0.progress.lock();
-    progress.calls += 1;
-    progress.age = progress.age.observed(&provider);
-    let not_before = entry.now() + progress.wait_left(&provider).into();
+    let not_before = entry.now() + progress.observe(&provider).into();
+    let (turn, earlier) = Turn::begin(&operation, &mut progress);
     let key = Key {
-        earlier: std::mem::replace(&mut progress.outcome, Outcome::Uncertain),
-        quiet_since: progress.quiet_since.take().unwrap_or_else(Instant::now),
+        provider,
+        value: operation.0.key.clone(),
+        is_fresh: operation.0.is_generated && earlier == Outcome::NotProcessed,
+        age: progress.age,
+        earlier,
+        quiet_since: progress.quiet_since,
         risk_accepted: std::mem::take(&mut progress.risk_accepted),
         is_stored: true,
-        operation: Some((operation.clone(), progress.calls)),
-        age: progress.age,
-        ..Key::new(provider, operation.0.key.clone(), false, progress.age.anchor)
+        turn: Some(turn),
     };
     entry.record.mark_eventful();
     let rare = entry.scope().rare_mut();
@@ -69,17 +71,17 @@ fn take_up(entry: &mut Entry<'_>, Attached(operation, provider): Attached) {
 
 impl Key {
     #[inline]
-    pub(super) fn new(provider: Provider, value: Option<HeaderValue>, is_generated: bool, now: Instant) -> Self {
+    pub(super) fn new(provider: Provider, value: HeaderValue, is_generated: bool, now: Instant) -> Self {
         Self {
             age: Age::zero(&provider, now),
             provider,
-            value,
-            is_generated,
+            value: Some(value),
+            is_fresh: is_generated,
             earlier: Outcome::NotProcessed,
             quiet_since: now,
             risk_accepted: false,
             is_stored: false,
-            operation: None,
+            turn: None,
         }
     }
 
@@ -91,12 +93,16 @@ impl Key {
     #[inline]
     pub(crate) fn recovery(&self, doubt: Outcome, wait: Nanos, delay: Nanos) -> Recovery {
         // Reading the clocks is the costly part, and a first send does not need them.
-        let matters = self.value.is_some() && doubt != Outcome::NotProcessed;
-        let retention = if matters { self.age.retention(&self.provider, delay.duration()) } else { Retention::Unknown };
+        let retention = if doubt == Outcome::NotProcessed { Retention::Unknown } else { self.retention(delay) };
         Recovery::decide(doubt, wait.duration(), retention, false)
     }
 
-    /// The doubt from earlier calls that still stands in this one's way.
+    /// The retention when a request arrives that leaves `delay` from now.
+    pub(crate) fn retention(&self, delay: Nanos) -> Retention {
+        if self.value.is_some() { self.age.retention(&self.provider, delay.duration()) } else { Retention::Unknown }
+    }
+
+    /// The doubt from other calls that still stands in this one's way.
     pub(crate) fn unwaived_doubt(&self) -> Outcome {
         if self.risk_accepted { Outcome::NotProcessed } else { self.earlier }
     }
@@ -107,98 +113,36 @@ impl Key {
         self.risk_accepted && self.recovery(self.earlier, Nanos::ZERO, Nanos::ZERO) == Recovery::Reconcile
     }
 
-    /// A look-up has shown that nothing was applied, so the next send is the first again.
+    /// Whether another call may have sent the operation while this one was running.
+    pub(crate) fn is_contested(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| !turn.is_alone())
+    }
+
+    /// A look-up has shown that nothing was applied. The key keeps its age, because an upstream may
+    /// count its retention from a request that failed.
     pub(crate) fn start_over(&mut self) {
-        (self.earlier, self.age) = (Outcome::NotProcessed, Age::zero(&self.provider, Instant::now()));
+        self.earlier = Outcome::NotProcessed;
     }
 
     /// A key that we generated means nothing to a fallback.
     pub(crate) fn withdraw_from(&self, headers: &mut HeaderMap) {
-        if let Some((header, _)) = self.header().filter(|_| self.is_generated) {
+        if let Some((header, _)) = self.header().filter(|_| self.is_fresh) {
             headers.remove(header);
         }
     }
 
     pub(crate) fn operation(&self) -> Option<&Operation> {
-        self.operation.as_ref().map(|(operation, _)| operation)
+        self.turn.as_ref().map(|turn| &turn.operation)
     }
 
     pub(super) fn become_operation(&mut self, fingerprint: Fingerprint) {
-        self.operation = Some((Operation::new(&self.provider, self.value.clone(), fingerprint, self.age), 0));
+        let operation = Operation::new(&self.provider, self.value.clone(), self.is_fresh, fingerprint, self.age);
+        self.turn = Some(Turn::begin(&operation, &mut operation.0.progress.lock()).0);
     }
 
     pub(crate) fn update_operation(&self, outcome: Outcome, wait: Nanos, has_sent: bool) {
-        let Some((operation, call)) = &self.operation else { return };
-        let mut progress = operation.0.progress.lock();
-        if Nanos::from(progress.wait_left(&self.provider)) < wait {
-            progress.wait = Wait::of(wait, &self.provider);
-        }
-        if progress.calls == *call {
-            (progress.outcome, progress.age) = (outcome, self.age.observed(&self.provider));
-            progress.quiet_since = Some(if has_sent { Instant::now() } else { self.quiet_since });
+        if let Some(turn) = &self.turn {
+            turn.end(&self.provider, outcome, wait, has_sent);
         }
     }
-
-    fn is_replay(&self, headers: &HeaderMap) -> bool {
-        flag(headers, self.provider.0.replayed.as_ref()) == Some(true)
-    }
-
-    /// The same status on a key's very first use is the application's own.
-    fn is_still_running(&self, status: StatusCode, headers: &HeaderMap, was_sent_before: bool) -> bool {
-        let profile = &self.provider.0;
-        let invited = !profile.retries_only_when_told || flag(headers, profile.should_retry.as_ref()) == Some(true);
-        (was_sent_before || !self.is_generated)
-            && self.value.is_some()
-            && invited
-            && !self.is_replay(headers)
-            && profile.still_running.iter().any(|sign| sign.fits_head(status, headers))
-    }
-
-    /// Refines a failure's outcome, and says whether it is the operation's final result.
-    pub(crate) fn judge(
-        &self,
-        status: StatusCode,
-        headers: &HeaderMap,
-        outcome: Outcome,
-        was_sent_before: bool,
-    ) -> (Outcome, bool) {
-        if self.is_still_running(status, headers, was_sent_before) {
-            events::key(KeyEvent::StillRunning);
-            return (Outcome::Uncertain, false);
-        }
-        (outcome, self.is_replay(headers) && status.is_client_error())
-    }
-
-    #[inline]
-    pub(crate) fn note_response(&self, headers: &HeaderMap) {
-        if self.is_replay(headers) {
-            events::key(KeyEvent::Replayed);
-        }
-    }
-
-    /// What the provider says about trying again, if anything.
-    pub(crate) fn advice(
-        &self,
-        status: StatusCode,
-        headers: &HeaderMap,
-        was_sent_before: bool,
-    ) -> Option<Result<(), Reason>> {
-        let profile = self.value.as_ref().map(|_| &self.provider.0)?;
-        let is_stored =
-            self.is_replay(headers) || (profile.stores_errors && status == StatusCode::INTERNAL_SERVER_ERROR);
-        match flag(headers, profile.should_retry.as_ref()) {
-            Some(true) => Some(Ok(())),
-            Some(false) => Some(Err(Reason::UpstreamForbids)),
-            None if profile.retries_only_when_told => Some(Err(Reason::UpstreamForbids)),
-            None if is_stored => Some(Err(Reason::NotRetryable)),
-            None => self.is_still_running(status, headers, was_sent_before).then_some(Ok(())),
-        }
-    }
-}
-
-fn flag(headers: &HeaderMap, name: Option<&HeaderName>) -> Option<bool> {
-    let value = headers.get(name?)?.as_bytes().trim_ascii();
-    [("true", true), ("false", false)]
-        .into_iter()
-        .find_map(|(word, flag)| value.eq_ignore_ascii_case(word.as_bytes()).then_some(flag))
 }

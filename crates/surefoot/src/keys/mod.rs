@@ -5,26 +5,30 @@ mod fingerprint;
 mod key;
 mod operation;
 mod profiles;
+mod progress;
 mod provider;
 mod recovery;
+mod reply;
+mod sign;
 #[cfg(feature = "serde")]
 mod stored;
+mod turn;
 mod value;
 
 use futures_util::future::BoxFuture;
-use http::Response;
 use tower_layer::Layer;
 
 pub use self::fingerprint::Fingerprint;
 pub(crate) use self::key::{Key, prepare_for_lookup, take_up_operation};
 pub use self::operation::{Operation, OperationError};
-pub use self::provider::{Provider, Sign};
+pub use self::provider::Provider;
 pub use self::recovery::{Recovery, Retention};
+pub(crate) use self::reply::stop_on_mismatch;
+pub use self::sign::Sign;
 use crate::call::{Entry, Position, State};
-use crate::events::{self, KeyEvent};
 use crate::http_service::Answer;
 use crate::resend::{Plan, Resend, Resending, Rule};
-use crate::{Body, Decision, Error, ErrorKind, Facts, HttpService, Phase, Reason};
+use crate::{Error, ErrorKind, Facts, HttpService, Phase, Reason};
 
 /// Gives each write one random key, or keeps the caller's, the same on every attempt.
 ///
@@ -49,32 +53,24 @@ impl IdempotencyKeyLayer {
         Self { provider }
     }
 
-    fn put_key(&self, entry: &mut Entry<'_>) -> Result<(), &'static str> {
+    #[inline]
+    fn put_key(&self, entry: &mut Entry<'_>) -> Result<(), OperationError> {
+        let known = entry.state.scope(*entry.at).key();
+        // One provider's retention says nothing of what another upstream remembers.
+        known.map_or(Ok(()), |key| self.provider.must_be(&key.provider.0.name))?;
         let Some(header) = self.provider.header_for(&entry.request.method) else { return Ok(()) };
         // The layers below must replay the request with its key.
         *entry.replay = None;
         let headers = &mut entry.request.headers;
-        match entry.state.scope(*entry.at).key().map(|key| &key.value) {
-            Some(Some(known)) => value::restore(header, known, headers),
+        match known.map(|key| &key.value) {
+            Some(Some(known)) => value::restore(&self.provider, header, known, headers),
             Some(None) => Ok(()),
-            None => {
-                let (value, is_generated) = value::ensure(&self.provider, header, headers)?;
-                let key = Key::new(self.provider.clone(), Some(value), is_generated, entry.record.instant(entry.now()));
+            None => value::ensure(&self.provider, header, headers).map(|(value, is_generated)| {
+                let key = Key::new(self.provider.clone(), value, is_generated, entry.record.instant(entry.now()));
                 entry.scope().rare_mut().key = Some(key);
-                Ok(())
-            }
+            }),
         }
-    }
-
-    async fn is_mismatch(&self, call: &Resending, response: &mut Response<Body>) -> bool {
-        let signs = self.provider.0.parameters_differ.iter();
-        let signs: Vec<_> = signs.filter(|sign| sign.fits_head(response.status(), response.headers())).collect();
-        if signs.is_empty() || signs.iter().any(|sign| sign.text.is_none()) {
-            return !signs.is_empty();
-        }
-        let body = call.in_time(response.body_mut().read_ahead()).await.flatten();
-        let body = String::from_utf8_lossy(body.unwrap_or_default());
-        signs.iter().filter_map(|sign| sign.text.as_ref()).any(|text| body.contains(text))
+        .map_err(OperationError::InvalidKey)
     }
 }
 
@@ -88,8 +84,7 @@ impl<S: HttpService + Clone + Send + 'static> Layer<S> for IdempotencyKeyLayer {
 
 impl Rule for IdempotencyKeyLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        self.put_key(entry)
-            .map_err(|why| Error::new(ErrorKind::InvalidRequest, Phase::Queue, OperationError::InvalidKey(why)))
+        self.put_key(entry).map_err(|why| Error::new(ErrorKind::InvalidRequest, Phase::Queue, why))
     }
 
     fn plan(&self, _: &Facts<'_>, _: &State, _: Position) -> Option<Result<Plan, Reason>> {
@@ -98,23 +93,16 @@ impl Rule for IdempotencyKeyLayer {
 
     fn examine<'a>(&'a self, call: &'a Resending, answer: &'a mut Answer) -> Option<BoxFuture<'a, ()>> {
         let (record, at) = (call.record(), call.visit.at);
-        let (is_generated, has_operation) =
-            record.lock().scope(at).key().map(|key| (key.is_generated, key.operation().is_some()))?;
+        let has_operation = record.lock().scope(at).key()?.operation().is_some();
         Some(Box::pin(async move {
-            // A key that this call made up cannot have been used with other parameters.
-            if let (Ok(response), false) = (answer, is_generated)
-                && self.is_mismatch(call, response).await
-            {
-                events::key(KeyEvent::Mismatch);
-                record.lock().decide(Decision::Stop(Reason::KeyMismatch));
-            }
+            stop_on_mismatch(call, answer).await;
             // Hashing is left until now, so that a write which succeeds never pays for it.
             if !has_operation
                 && call.replay.body.is_complete()
                 && let Ok(body) = call.replay.body.rewind()
                 && let Some(Ok(fingerprint)) =
                     call.in_time(Fingerprint::of(&call.replay.method, &call.replay.uri, body)).await
-                && let Some(key) = record.lock().scope_mut(at).key_mut()
+                && let Some(key) = record.lock().scope_mut(at).key_mut().filter(|key| key.operation().is_none())
             {
                 key.become_operation(fingerprint);
             }

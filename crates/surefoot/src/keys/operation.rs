@@ -1,14 +1,14 @@
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::{HeaderValue, Request};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::age::Age;
+use super::progress::Progress;
 use super::{Fingerprint, Provider, Recovery, Retention, value};
 use crate::body::Recording;
-use crate::nanos::Nanos;
 use crate::{Body, Error, Outcome};
 
 /// One write, across calls, dropped futures and restarts.
@@ -19,8 +19,9 @@ use crate::{Body, Error, Outcome};
 /// Clones share their state, and the layers keep it up to date.
 ///
 /// With the `serde` feature it can be stored, with no body and no credentials. What is stored cannot
-/// know of later sends, so a loaded operation always counts as possibly applied. Let one process
-/// work on an operation at a time.
+/// know of later sends, so a loaded operation always counts as possibly applied. Calls that
+/// overlap in one process never both send it unprotected, but two loaded copies know nothing of each
+/// other: load one at a time.
 ///
 /// ```
 /// # use surefoot::{Body, Client, Operation, Provider};
@@ -43,28 +44,10 @@ pub struct Operation(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) provider: String,
     pub(super) key: Option<HeaderValue>,
+    /// Whether Surefoot made the key up, so that nothing but this operation can have used it.
+    pub(super) is_generated: bool,
     pub(super) fingerprint: Fingerprint,
     pub(super) progress: Mutex<Progress>,
-}
-
-#[derive(Debug)]
-pub(super) struct Progress {
-    pub(super) outcome: Outcome,
-    pub(super) age: Age,
-    pub(super) wait: Option<Wait>,
-    /// Since when nothing can have been sent. `None` while a call is running.
-    pub(super) quiet_since: Option<Instant>,
-    /// How many calls have taken it up. Only the latest may lower the doubt.
-    pub(super) calls: u64,
-    pub(super) risk_accepted: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Wait {
-    pub(super) until: Instant,
-    pub(super) until_wall: SystemTime,
-    /// Whether it was stored, for a time that only the wall clock can tell.
-    pub(super) was_stored: bool,
 }
 
 /// The request extension by which the layers find the operation.
@@ -80,8 +63,8 @@ pub enum OperationError {
         "this request differs from the operation's in method, target or body; resume with the original, or settle that one and begin a new operation"
     )]
     ParametersDiffer,
-    /// The operation was begun with another provider, which alone knows its key.
-    #[error("the operation was begun with the provider {0:?}, and only that one knows its key")]
+    /// The write was begun with another provider, which alone knows its key.
+    #[error("this write was begun with the provider {0:?}; resume it, and key its client, with that one")]
     ProviderDiffers(String),
     /// The request has a key of its own that cannot be used.
     #[error("the request's idempotency key cannot be used: {0}")]
@@ -96,7 +79,8 @@ pub enum OperationError {
 
 impl Operation {
     /// Makes `request` a new operation: gives it a key, or keeps its own, and takes its fingerprint.
-    /// Any stack with a Surefoot layer then keeps the operation up to date.
+    /// Any stack with a Surefoot layer then keeps the operation up to date. Leave the request's
+    /// method, target and body as they are from here on.
     ///
     /// # Errors
     ///
@@ -105,8 +89,9 @@ impl Operation {
         let fingerprint = fingerprint(request).await?;
         let key =
             provider.header_for(request.method()).map(|header| value::ensure(provider, header, request.headers_mut()));
-        let key = key.transpose().map_err(OperationError::InvalidKey)?.map(|(key, _)| key);
-        let operation = Self::new(provider, key, fingerprint, Age::zero(provider, Instant::now()));
+        let (key, is_generated) = key.transpose().map_err(OperationError::InvalidKey)?.unzip();
+        let age = Age::zero(provider, Instant::now());
+        let operation = Self::new(provider, key, is_generated == Some(true), fingerprint, age);
         request.extensions_mut().insert(Attached(operation.clone(), provider.clone()));
         Ok(operation)
     }
@@ -121,15 +106,13 @@ impl Operation {
     ///
     /// If the request's parameters or key, or the provider, are not the operation's.
     pub async fn resume(&self, provider: &Provider, request: &mut Request<Body>) -> Result<(), OperationError> {
-        if provider.0.name != self.0.provider {
-            return Err(OperationError::ProviderDiffers(self.0.provider.clone()));
-        }
+        provider.must_be(&self.0.provider)?;
         if fingerprint(request).await? != self.0.fingerprint {
             return Err(OperationError::ParametersDiffer);
         }
         match (&self.0.key, provider.header_for(request.method())) {
             (Some(key), Some(header)) => {
-                value::restore(header, key, request.headers_mut()).map_err(OperationError::InvalidKey)?
+                value::restore(provider, header, key, request.headers_mut()).map_err(OperationError::InvalidKey)?
             }
             (Some(_), None) => {
                 return Err(OperationError::InvalidKey("the provider no longer takes one on this method"));
@@ -168,16 +151,16 @@ impl Operation {
     /// What is left of the wait that the upstream asked for.
     #[must_use]
     pub fn wait(&self, provider: &Provider) -> Duration {
-        self.0.progress.lock().wait_left(provider)
+        self.0.progress.lock().observe(provider)
     }
 
     /// Whether the key will be retained when a request arrives that is sent after that wait.
     #[must_use]
     pub fn retention(&self, provider: &Provider) -> Retention {
         let mut progress = self.0.progress.lock();
-        progress.age = progress.age.observed(provider);
-        let retention = progress.age.retention(provider, progress.wait_left(provider));
-        if self.0.key.is_some() { retention } else { Retention::Unknown }
+        let wait = progress.observe(provider);
+        let is_keyed_there = self.0.key.is_some() && provider.must_be(&self.0.provider).is_ok();
+        if is_keyed_there { progress.age.retention(provider, wait) } else { Retention::Unknown }
     }
 
     /// What resuming it now would do first.
@@ -186,34 +169,15 @@ impl Operation {
         Recovery::decide(self.outcome(), self.wait(provider), self.retention(provider), false)
     }
 
-    pub(super) fn new(provider: &Provider, key: Option<HeaderValue>, fingerprint: Fingerprint, age: Age) -> Self {
-        let progress = Progress::new(Outcome::NotProcessed, age, None);
-        Self(Arc::new(Shared { provider: provider.0.name.clone(), key, fingerprint, progress: Mutex::new(progress) }))
-    }
-}
-
-impl Progress {
-    pub(super) fn new(outcome: Outcome, age: Age, wait: Option<Wait>) -> Self {
-        Self { outcome, age, wait, quiet_since: Some(Instant::now()), calls: 0, risk_accepted: false }
-    }
-
-    pub(super) fn wait_left(&self, provider: &Provider) -> Duration {
-        let Some(wait) = self.wait else { return Duration::ZERO };
-        let left = wait.until.saturating_duration_since(Instant::now());
-        if wait.was_stored {
-            left.min(wait.until_wall.duration_since(provider.now()).unwrap_or_default())
-        } else {
-            left
-        }
-    }
-}
-
-impl Wait {
-    pub(super) fn of(length: Nanos, provider: &Provider) -> Option<Self> {
-        let now = Instant::now();
-        let until = length.after(now);
-        let until_wall = provider.now().checked_add(until - now)?;
-        (length > Nanos::ZERO).then_some(Self { until, until_wall, was_stored: false })
+    pub(super) fn new(
+        provider: &Provider,
+        key: Option<HeaderValue>,
+        is_generated: bool,
+        fingerprint: Fingerprint,
+        age: Age,
+    ) -> Self {
+        let progress = Mutex::new(Progress::new(Outcome::NotProcessed, age));
+        Self(Arc::new(Shared { provider: provider.0.name.clone(), key, is_generated, fingerprint, progress }))
     }
 }
 

@@ -33,33 +33,37 @@ impl Provider {
     /// The IETF draft's `Idempotency-Key`. The draft leaves the retention to each server, so state
     /// it with [`retention`](Self::retention).
     pub fn ietf() -> Self {
-        let problem = HeaderValue::from_static("application/problem+json");
+        // An application's own validation errors are often problem documents with this status too.
+        let key_reused = Sign::status(StatusCode::UNPROCESSABLE_ENTITY)
+            .with_header(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"))
+            .with_text("idempotency");
         Self::new("ietf", IDEMPOTENCY_KEY)
             .quoted()
             .still_running(Sign::status(StatusCode::CONFLICT))
-            .parameters_differ(Sign::status(StatusCode::UNPROCESSABLE_ENTITY).with_header(CONTENT_TYPE, problem))
+            .parameters_differ(key_reused)
             .stores_errors()
     }
 
     /// Adyen: POST only, retained for at least 7 days. Its regions do not share keys, so never let a
     /// retry move from one region's endpoint to another's.
     pub fn adyen() -> Self {
-        let mut adyen = Self::new("adyen", IDEMPOTENCY_KEY)
+        Self::new("adyen", IDEMPOTENCY_KEY)
             .methods([Method::POST])
             .retention(DAY * 7)
             .still_running(Sign::status(StatusCode::CONFLICT))
             .still_running(Sign::status(StatusCode::UNPROCESSABLE_ENTITY))
             .should_retry_header(HeaderName::from_static("transient-error"))
-            .retries_only_when_told();
-        std::sync::Arc::make_mut(&mut adyen.0).max_length = 64;
-        adyen
+            .retries_only_when_told()
+            .with(|profile| profile.max_length = 64)
     }
 
     /// PayPal's `PayPal-Request-Id`. Each of its APIs has its own retention (6 hours for Orders v2),
-    /// so state it with [`retention`](Self::retention).
+    /// so state it with [`retention`](Self::retention). Check that the endpoint takes the header at
+    /// all. The length limit is that of Orders v2, 108; PayPal's general guide gives 38.
     pub fn paypal() -> Self {
         Self::new("paypal", HeaderName::from_static("paypal-request-id"))
             .methods([Method::POST])
             .still_running(Sign::status(StatusCode::CONFLICT))
+            .with(|profile| profile.max_length = 108)
     }
 }

@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderName, Method};
 
+use super::{OperationError, Sign};
 use crate::ConfigError;
 use crate::config_error::require;
 
@@ -77,7 +78,7 @@ impl Provider {
         }))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Profile)) -> Self {
+    pub(super) fn with(mut self, change: impl FnOnce(&mut Profile)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -111,8 +112,8 @@ impl Provider {
     }
 
     /// How long before the end of its retention a key stops being trusted. It covers a request's
-    /// time in transit and a wall clock that was set back while an operation was stored. The
-    /// default is a tenth of the retention.
+    /// time in transit, and a wall clock that was set back by less than this while an operation was
+    /// stored. The default is a tenth of the retention.
     pub fn margin(self, margin: Duration) -> Self {
         self.with(|profile| profile.margin = Some(margin))
     }
@@ -152,6 +153,11 @@ impl Provider {
         self.with(|profile| profile.clock = Clock(Some(Arc::new(now))))
     }
 
+    /// Checks that this is the provider at which a write was given its key.
+    pub(super) fn must_be(&self, name: &str) -> Result<(), OperationError> {
+        if self.0.name == name { Ok(()) } else { Err(OperationError::ProviderDiffers(name.to_owned())) }
+    }
+
     #[inline]
     pub(super) fn now(&self) -> SystemTime {
         self.0.clock.0.as_ref().map_or_else(SystemTime::now, |now| now())
@@ -171,39 +177,5 @@ impl Provider {
 impl fmt::Debug for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.0.is_some() { "custom" } else { "system" })
-    }
-}
-
-/// How a [`Provider`] signals something: a status, narrowed by a header or by text in the body.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Sign {
-    status: StatusCode,
-    header: Option<(HeaderName, HeaderValue)>,
-    pub(super) text: Option<String>,
-}
-
-impl Sign {
-    /// A response with this status.
-    pub fn status(status: StatusCode) -> Self {
-        Self { status, header: None, text: None }
-    }
-
-    /// Only if this header's value starts with `value`.
-    pub fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
-        Self { header: Some((name, value)), ..self }
-    }
-
-    /// Only if the body contains `text`. Bodies are read, up to 64 KiB, for
-    /// [`parameters_differ`](Provider::parameters_differ) alone.
-    pub fn with_text(self, text: &str) -> Self {
-        Self { text: Some(text.to_owned()), ..self }
-    }
-
-    pub(super) fn fits_head(&self, status: StatusCode, headers: &HeaderMap) -> bool {
-        let has = |(name, start): &(HeaderName, HeaderValue)| {
-            headers.get(name).is_some_and(|value| value.as_bytes().starts_with(start.as_bytes()))
-        };
-        status == self.status && self.header.as_ref().is_none_or(has)
     }
 }

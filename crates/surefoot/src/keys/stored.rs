@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio::time::Instant;
 
 use super::age::{Age, Trust};
-use super::operation::{Progress, Shared, Wait};
+use super::operation::Shared;
+use super::progress::{Progress, Wait};
 use super::{Fingerprint, Operation};
 use crate::Outcome;
 use crate::nanos::Nanos;
@@ -18,6 +19,9 @@ use crate::nanos::Nanos;
 const VERSION: u32 = 1;
 
 /// Times are milliseconds. No field is optional: one that has gone missing must not read as "none".
+///
+/// A store may reorder the fields. So that this release still gets as far as a later format's
+/// version, and can name it, a field never changes its type.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Operation", expecting = "a stored Surefoot operation")]
 struct Stored {
@@ -27,7 +31,7 @@ struct Stored {
     /// Empty if there is none.
     key: String,
     fingerprint: String,
-    outcome: Outcome,
+    outcome: String,
     first_send_unix_ms: u64,
     /// The age when stored, by which a wall clock that was set back is caught.
     age_ms: u64,
@@ -56,6 +60,7 @@ impl Stored {
             provider,
             key,
             fingerprint,
+            outcome,
             first_send_unix_ms,
             age_ms,
             clock_trusted,
@@ -63,7 +68,6 @@ impl Stored {
             wait_ms,
             ..
         } = self;
-        let outcome = self.outcome.as_str();
         let fields = format!(
             "{version}\n{provider}\n{key}\n{fingerprint}\n{outcome}\n{first_send_unix_ms}\n{age_ms}\n{clock_trusted}\n{wait_until_unix_ms}\n{wait_ms}"
         );
@@ -87,7 +91,7 @@ impl Serialize for Operation {
             provider: self.0.provider.clone(),
             key: self.0.key.as_ref().map_or(Ok(""), HeaderValue::to_str).map_err(serde::ser::Error::custom)?.to_owned(),
             fingerprint: self.0.fingerprint.to_string(),
-            outcome: progress.outcome,
+            outcome: progress.outcome.as_str().to_owned(),
             first_send_unix_ms: since_epoch(progress.age.born).as_millis() as u64,
             age_ms: progress.age.at_least().as_millis() as u64,
             clock_trusted: progress.age.trust != Trust::Lost,
@@ -132,12 +136,13 @@ impl<'de> Deserialize<'de> for Operation {
         let until = Nanos::from(Duration::from_millis(stored.wait_ms)).after(now);
         let wait = Wait { until, until_wall: time(stored.wait_until_unix_ms)?, was_stored: true };
         // It may have been sent after it was stored.
-        let outcome = if stored.outcome == Outcome::NotProcessed { Outcome::Uncertain } else { stored.outcome };
+        let outcome = if stored.outcome == Outcome::Answered.as_str() { Outcome::Answered } else { Outcome::Uncertain };
         Ok(Self(Arc::new(Shared {
             provider: stored.provider,
             key: Some(key).filter(|key| !key.is_empty()),
+            is_generated: false,
             fingerprint,
-            progress: Mutex::new(Progress::new(outcome, age, Some(wait))),
+            progress: Mutex::new(Progress { is_stale: true, wait: Some(wait), ..Progress::new(outcome, age) }),
         })))
     }
 }

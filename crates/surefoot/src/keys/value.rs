@@ -1,5 +1,7 @@
 //! The key as a header value.
 
+use bytes::Bytes;
+use http::header::Entry;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
@@ -10,51 +12,76 @@ const FULL: &str = "the request has no room for another header";
 
 /// Returns the request's key and whether it was generated here. The caller's own is kept, and
 /// quoted if the provider wants that.
+#[inline]
 pub(super) fn ensure(
     provider: &Provider,
     header: &HeaderName,
     headers: &mut HeaderMap,
 ) -> Result<(HeaderValue, bool), &'static str> {
-    let mut own = headers.get_all(header).iter();
-    let (key, is_generated) = match own.next() {
-        Some(first) if own.any(|other| other != first) => return Err("the request has several different keys"),
-        Some(first) => (adopt(provider, first)?, false),
-        None => (generate(provider.0.quoted), true),
-    };
-    headers.try_insert(header, key.clone()).map_err(|_| FULL)?;
-    Ok((key, is_generated))
+    match headers.try_entry(header).map_err(|_| FULL)? {
+        Entry::Vacant(slot) => {
+            let key = generate(provider.0.quoted);
+            slot.try_insert(key.clone()).map_err(|_| FULL)?;
+            Ok((key, true))
+        }
+        Entry::Occupied(mut own) => {
+            let key = adopt(provider, own.get())?;
+            if !all_mean(provider, own.iter(), &key) {
+                return Err("the request has several different keys");
+            }
+            own.insert(key.clone());
+            Ok((key, false))
+        }
+    }
 }
 
 /// Puts a known key on a request that has none, or the same one.
-pub(super) fn restore(header: &HeaderName, key: &HeaderValue, headers: &mut HeaderMap) -> Result<(), &'static str> {
-    let quoted = |own: &HeaderValue| own.to_str().ok().map(quote);
-    if headers.get_all(header).iter().any(|own| own != key && quoted(own).is_none_or(|quoted| quoted != *key)) {
+pub(super) fn restore(
+    provider: &Provider,
+    header: &HeaderName,
+    key: &HeaderValue,
+    headers: &mut HeaderMap,
+) -> Result<(), &'static str> {
+    if !all_mean(provider, headers.get_all(header).iter(), key) {
         return Err("it is not the key that this write was first sent with");
     }
     headers.try_insert(header, key.clone()).map(drop).map_err(|_| FULL)
 }
 
+fn all_mean<'a>(provider: &Provider, mut values: impl Iterator<Item = &'a HeaderValue>, key: &HeaderValue) -> bool {
+    values.all(|value| value == key || adopt(provider, value).is_ok_and(|value| value == key))
+}
+
+#[inline]
 fn generate(quoted: bool) -> HeaderValue {
     let mut text = [b'"'; Hyphenated::LENGTH + 2];
     Uuid::new_v4().hyphenated().encode_lower(&mut text[1..]);
-    let text = if quoted { &text[..] } else { &text[1..=Hyphenated::LENGTH] };
-    HeaderValue::from_bytes(text).expect("a UUID is a valid header value")
+    // One allocation serves the value and its clones, where `from_bytes` would make two.
+    let mut text = Bytes::from_owner(text);
+    if !quoted {
+        bytes::Buf::advance(&mut text, 1);
+        text.truncate(Hyphenated::LENGTH);
+    }
+    HeaderValue::from_maybe_shared(text).expect("a UUID is a valid header value")
 }
 
+/// The caller's key as it is sent.
 fn adopt(provider: &Provider, own: &HeaderValue) -> Result<HeaderValue, &'static str> {
     let text = own.to_str().map_err(|_| "it has characters outside ASCII")?.trim();
     let unquoted = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).filter(|_| provider.0.quoted);
-    match unquoted.unwrap_or(text).len() {
-        0 => Err("it is empty"),
-        length if length > provider.0.max_length => Err("it is longer than the provider allows"),
-        _ if provider.0.quoted && unquoted.is_none() => {
-            HeaderValue::try_from(quote(text)).map_err(|_| "it cannot be quoted")
-        }
-        _ => Ok(own.clone()),
-    }
+    let text = match unquoted.unwrap_or(text).len() {
+        0 => return Err("it is empty"),
+        length if length > provider.0.max_length => return Err("it is longer than the provider allows"),
+        _ if provider.0.quoted && unquoted.is_none() => quote(text),
+        length if length == own.len() => return Ok(own.clone()),
+        _ => text.to_owned(),
+    };
+    let mut key = HeaderValue::try_from(text).expect("trimming and quoting keep a header value valid");
+    key.set_sensitive(own.is_sensitive());
+    Ok(key)
 }
 
 /// A structured-field string (RFC 9651).
 fn quote(text: &str) -> String {
-    format!("\"{}\"", text.trim().replace('\\', "\\\\").replace('"', "\\\""))
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }

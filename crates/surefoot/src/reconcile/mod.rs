@@ -8,12 +8,15 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use tower_layer::Layer;
 
+use crate::body::Timed;
 use crate::call::{Entry, Position, State};
 use crate::http_service::Answer;
+use crate::keys::Key;
 use crate::nanos::Nanos;
 use crate::resend::{Plan, Resend, Resending, Rule};
 use crate::{
-    Body, Deadline, Decision, Error, ErrorKind, Facts, HttpService, Outcome, Phase, Reason, RetryBudget, keys,
+    Body, Deadline, Decision, Ending, Error, ErrorKind, Facts, HttpService, Outcome, Phase, Reason, Recovery,
+    Retention, RetryBudget, Safety, keys,
 };
 
 /// What a look-up says about a write.
@@ -36,7 +39,10 @@ type Lookup = Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Finding> + Send + 
 ///
 /// If the write was applied, the caller gets the look-up's result. If it was not, it is sent again,
 /// within the call's attempts and budget. Otherwise the call stops with [`Reason::DuplicateRisk`].
-/// Put the layer above the retry layers, so that a replay under a retained key comes first.
+///
+/// Put the layer above the retry layers, so that a replay under a retained key comes first. A resumed
+/// [`Operation`](crate::Operation) that needs a look-up never leaves the first Surefoot layers that it
+/// meets, so keep this one among them, above any other middleware that splits the stack.
 ///
 /// The look-up gets a copy of the request, with its key if it has one, and runs under the call's
 /// deadline. Set an attempt timeout, or a hung write leaves it no time.
@@ -113,12 +119,49 @@ impl ReconcileLayer {
                 return Finding::CannotTell;
             }
             keys::prepare_for_lookup(state.scope(at).key(), &mut request);
-            record.deadline(state.work_by(at), true)
+            record.deadline(state.work_by(at), state.scope(at).body_deadline != Nanos::NEVER)
         };
         call.in_time(Deadline::scope(deadline, async { (self.lookup)(request).await }))
             .await
             .unwrap_or(Finding::CannotTell)
     }
+
+    async fn reconcile(&self, call: &Resending, answer: &mut Answer) {
+        let (record, at) = (call.record(), call.visit.at);
+        // Whatever a look-up found under this key would be another request's.
+        if keys::stop_on_mismatch(call, answer).await {
+            return;
+        }
+        if let Err(reason) = call.wait_as_directed().await {
+            return record.lock().decide(Decision::Stop(reason));
+        }
+        let finding = self.find(call).await;
+        let mut state = record.lock();
+        let scope = state.scope(at);
+        match finding {
+            Finding::Applied(response) => {
+                *answer = Ok(response.map(|body| Body::new(Timed::new(body, record.clone(), scope.body_deadline))));
+                state.reconciled = true;
+                state.decide(Decision::Stop(Reason::Reconciled));
+            }
+            Finding::NotApplied if !scope.key().is_some_and(Key::is_contested) => state.clear_doubt(at),
+            _ if is_duplicate_risk(&state, at) => state.decide(Decision::Stop(Reason::DuplicateRisk)),
+            _ => {}
+        }
+    }
+}
+
+/// Whether a further try could have a second effect, now that the look-up has failed to tell.
+fn is_duplicate_risk(state: &State, at: Position) -> bool {
+    let scope = state.scope(at);
+    let retention = scope.key().map_or(Retention::Unknown, |key| key.retention(Nanos::ZERO));
+    state.safety(scope) == Safety::Write
+        && Recovery::decide(Outcome::Uncertain, Duration::ZERO, retention, true) == Recovery::DuplicateRisk
+}
+
+/// Whether the request was kept back for the very doubt that a look-up can lift.
+fn is_refusal(ending: Ending) -> bool {
+    ending.kind() == Some(ErrorKind::DuplicateRisk)
 }
 
 impl<S: HttpService + Clone + Send + 'static> Layer<S> for ReconcileLayer {
@@ -140,38 +183,23 @@ impl Rule for ReconcileLayer {
     }
 
     fn examine<'a>(&'a self, call: &'a Resending, answer: &'a mut Answer) -> Option<BoxFuture<'a, ()>> {
-        let (record, at) = (call.record(), call.visit.at);
-        let state = record.lock();
+        let state = call.record().lock();
         let stopped = state.attempts.last().and_then(|attempt| attempt.decision).map(Decision::reason);
-        let is_in_doubt = state.outcome() == Outcome::Uncertain || stopped == Some(Reason::DuplicateRisk);
+        let is_in_doubt = state.outcome() == Outcome::Uncertain
+            || stopped == Some(Reason::DuplicateRisk)
+            || is_refusal(Ending::of(answer));
         // The look-up knows the primary, and nothing of what a fallback did.
-        let applies = is_in_doubt
-            && !state.is_read()
-            && state.scope(at).left_at.is_none()
-            && stopped != Some(Reason::KeyMismatch);
-        applies.then(|| -> BoxFuture<'a, ()> {
-            Box::pin(async move {
-                if let Err(reason) = call.wait_as_directed().await {
-                    return record.lock().decide(Decision::Stop(reason));
-                }
-                let finding = self.find(call).await;
-                let mut state = record.lock();
-                match finding {
-                    Finding::Applied(response) => {
-                        *answer = Ok(response);
-                        state.reconciled = true;
-                        state.decide(Decision::Stop(Reason::Reconciled));
-                    }
-                    Finding::NotApplied => state.clear_doubt(at),
-                    Finding::NotFound | Finding::CannotTell => state.decide(Decision::Stop(Reason::DuplicateRisk)),
-                }
-            })
-        })
+        let applies = is_in_doubt && !state.is_read() && state.scope(call.visit.at).left_at.is_none();
+        applies.then(|| Box::pin(self.reconcile(call, answer)) as _)
     }
 
     fn plan(&self, facts: &Facts<'_>, state: &State, _: Position) -> Option<Result<Plan, Reason>> {
         let plan = Plan::Retry { wait: Nanos::ZERO, jitter: Nanos::ZERO, reason: Reason::NotApplied };
-        state.attempts.last()?.is_disproved.then(|| facts.hopeless().map_or(Ok(plan), Err))
+        state
+            .attempts
+            .last()?
+            .is_disproved
+            .then(|| facts.hopeless().filter(|_| !is_refusal(facts.ending)).map_or(Ok(plan), Err))
     }
 }
 

@@ -1,11 +1,13 @@
 //! A first attempt that has to wait: for a cool-down, or as a resumed operation.
 
 use http::Request;
+use tower_service::Service;
 
 use super::{Resending, gate};
+use crate::call::Ticket;
 use crate::http_service::{Answer, BoxedService};
 use crate::nanos::Nanos;
-use crate::{Body, Decision, Ending, Error, ErrorKind, Outcome, Phase, Reason};
+use crate::{Body, Decision, Ending, Error, ErrorKind, Outcome, Phase, Reason, Safety};
 
 /// The answer of a call whose held attempt never starts, and why.
 type Refusal = (Answer, Reason);
@@ -15,10 +17,33 @@ fn refusal(kind: ErrorKind, reason: Reason) -> Refusal {
 }
 
 impl Resending {
-    pub(super) async fn hold(mut self, inner: BoxedService, direct: bool, request: Request<Body>) -> Answer {
+    pub(super) fn hold(
+        self,
+        mut inner: BoxedService,
+        direct: bool,
+        request: Request<Body>,
+    ) -> impl Future<Output = Answer> {
+        self.record().mark_eventful();
+        self.record().lock().attempt_mut(self.visit.at).phase = Phase::Queue;
+        if direct {
+            self.survey(&mut inner);
+        }
+        self.send_when_released(inner, direct, request)
+    }
+
+    /// Lets the rest of the run register its rules, so that a deadline below bounds the hold too.
+    /// Layers do that in `call`, and the last of them passes nothing on.
+    fn survey(&self, inner: &mut BoxedService) {
+        let (record, at) = (self.record(), self.visit.at);
+        let Ok(mut head) = self.replay.request(Body::empty()) else { return };
+        head.extensions_mut().insert(Ticket::new(record.clone(), at, true, Some(self.replay.clone())));
+        record.lock().attempt_mut(at).is_surveying = true;
+        drop(inner.call(head));
+        record.lock().attempt_mut(at).is_surveying = false;
+    }
+
+    async fn send_when_released(mut self, inner: BoxedService, direct: bool, request: Request<Body>) -> Answer {
         let (record, at) = (self.record().clone(), self.visit.at);
-        record.mark_eventful();
-        record.lock().attempt_mut(at).phase = Phase::Queue;
         let (mut answer, reason) = match self.release(inner).await {
             Ok(inner) => {
                 let answer = self.send(inner, direct, at, request).await;
@@ -82,11 +107,17 @@ impl Resending {
         if let Some(examining) = self.resender.rule.examine(self, &mut answer) {
             examining.await;
         }
-        let (state, at) = (self.record().lock(), self.visit.at);
-        match state.doubt_before(state.scope(at), at.attempt as usize) {
-            _ if state.reconciled => Err((answer, Reason::Reconciled)),
-            Outcome::NotProcessed => Ok(()),
-            _ => Err((answer, reason)),
+        let (mut state, at) = (self.record().lock(), self.visit.at);
+        if state.reconciled {
+            return Err((answer, Reason::Reconciled));
         }
+        let scope = state.scope(at);
+        let doubt = state.doubt_before(scope, at.attempt as usize);
+        if state.safety(scope) == Safety::Write && doubt != Outcome::NotProcessed {
+            return Err((answer, reason));
+        }
+        // The user's consent outweighs a look-up that could not tell.
+        state.attempt_mut(at).decision = None;
+        Ok(())
     }
 }

@@ -138,6 +138,7 @@ fn enter(rule: &dyn Rule, entry: &mut Entry<'_>, body: &mut Body) -> (Result<(),
     }
     let (now, scope) = (entry.now(), entry.state.scope(*entry.at));
     let is_held = scope.rare().is_some()
+        && !entry.state.attempt(*entry.at).is_surveying
         && (scope.clear_at(now) - now > Nanos::ZERO || (rule.reconciles() && entry.state.needs_reconciling(*entry.at)));
     (registered, replay, is_held)
 }
