@@ -10,7 +10,11 @@ const NAMES: [&str; 3] = ["bare", "tower", "five-layers"];
 
 fn main() {
     let get = || request(8, 0);
-    let subjects = [Subject::new(Upstream, get), Subject::new(tower_stack(Upstream), get), Subject::new(five_layers(Upstream), get)];
+    let subjects = [
+        Subject::new(Upstream, get),
+        Subject::new(tower_stack(Upstream), get),
+        Subject::new(five_layers(Upstream), get),
+    ];
     let calls = std::env::var("CALLS").map_or(200, |calls| calls.parse().expect("CALLS must be a number"));
     if let Ok(only) = std::env::var("ONLY") {
         let index = NAMES.iter().position(|name| *name == only).expect("ONLY must be bare, tower or five-layers");

@@ -7,4 +7,6 @@ mod harness;
 mod stacks;
 
 pub use self::harness::{Subject, Timings, race, runtime};
-pub use self::stacks::{ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Upstream, five_layers, request, tower_retry, tower_stack};
+pub use self::stacks::{
+    ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Upstream, five_layers, request, tower_retry, tower_stack,
+};

@@ -36,7 +36,8 @@ pub fn request(headers: usize, body_bytes: usize) -> impl FnMut() -> Request<Ful
     let method = if body_bytes == 0 { "GET" } else { "POST" };
     let mut request = Request::builder().method(method).uri("http://catalogue.internal:8080/v1/items?page=2");
     for (index, (name, value)) in HEADERS.into_iter().cycle().take(headers).enumerate() {
-        request = request.header(if index < HEADERS.len() { name.to_owned() } else { format!("x-{index}-{name}") }, value);
+        request =
+            request.header(if index < HEADERS.len() { name.to_owned() } else { format!("x-{index}-{name}") }, value);
     }
     let request = request.body(Full::new(vec![b'x'; body_bytes].into())).expect("the request is valid");
     move || request.clone()
@@ -82,7 +83,7 @@ impl<B> Future for PendingOnce<B> {
     }
 }
 
-type FiveLayers<S> = Limit<DeadlineLayer, Limit<AttemptBudgetLayer, Resend<Resend<Resend<S>>>>>;
+type FiveLayers<S> = Limit<Limit<Resend<Resend<Resend<S>>>>>;
 
 /// The five layers in their standard order, with an attempt timeout.
 pub fn five_layers<S: HttpService + Clone + Send + 'static>(inner: S) -> FiveLayers<S> {

@@ -59,7 +59,6 @@ mod http_service;
 mod inbound;
 mod jitter;
 mod keys;
-mod limit;
 mod nanos;
 mod origin;
 mod reconcile;
@@ -67,6 +66,7 @@ mod report;
 mod resend;
 mod retry_after;
 mod retry_policy;
+mod run;
 mod safety;
 pub mod transport;
 
@@ -96,7 +96,6 @@ pub use self::safety::Safety;
 pub mod service {
     pub use crate::client::ClientFuture;
     pub use crate::inbound::{Inbound, InboundFuture};
-    pub use crate::limit::{Limit, LimitFuture};
     pub use crate::origin::Origin;
-    pub use crate::resend::{Resend, ResendFuture};
+    pub use crate::run::{Limit, Resend, ResponseFuture};
 }

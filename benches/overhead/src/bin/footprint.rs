@@ -46,7 +46,13 @@ where
 
 fn main() {
     let bare = measure(Upstream);
-    for (name, (allocations, bytes)) in [("tower", measure(tower_stack(Upstream))), ("five-layers", measure(five_layers(Upstream)))] {
-        println!("{name}: {:.1} allocations and {:.0} bytes for each call in flight", allocations - bare.0, bytes - bare.1);
+    for (name, (allocations, bytes)) in
+        [("tower", measure(tower_stack(Upstream))), ("five-layers", measure(five_layers(Upstream)))]
+    {
+        println!(
+            "{name}: {:.1} allocations and {:.0} bytes for each call in flight",
+            allocations - bare.0,
+            bytes - bare.1
+        );
     }
 }

@@ -7,7 +7,7 @@ use tower_layer::Layer;
 pub use self::budget::RetryBudget;
 use crate::call::Entry;
 use crate::config_error::require;
-use crate::limit::{Limit, Register};
+use crate::run::{Limit, Rule};
 use crate::{ConfigError, Error};
 
 /// Every attempt is kept for the report, so a cap also bounds memory.
@@ -56,15 +56,14 @@ impl AttemptBudgetLayer {
 }
 
 impl<S: 'static> Layer<S> for AttemptBudgetLayer {
-    type Service = Limit<Self, S>;
+    type Service = Limit<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
         Limit::new(self.clone(), inner)
     }
 }
 
-impl Register for AttemptBudgetLayer {
-    #[inline]
+impl Rule for AttemptBudgetLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
         let scope = entry.scope();
         if let Some(cap) = self.attempts.map(|attempts| scope.first_attempt + attempts) {

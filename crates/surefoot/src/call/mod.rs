@@ -1,11 +1,8 @@
 //! The record that all layers share for one call.
 //!
 //! Layers register their rules in it on the way down and decide from it on the way up, so their
-//! order cannot break a promise. A *run* is a series of Surefoot layers with nothing between them.
-//! Its top layer stamps the report, its bottom layer keeps the timer, and all of it shares one
-//! snapshot of the request.
+//! order cannot break a promise.
 
-mod adjacency;
 mod conclude;
 mod guard;
 mod scope;
@@ -16,26 +13,31 @@ mod timer;
 mod timing;
 mod visit;
 
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-pub(crate) use self::adjacency::{announce, is_surefoot};
-pub(crate) use self::guard::{Guard, Sent};
+pub(crate) use self::guard::{Guard, Inside};
 pub(crate) use self::scope::Scope;
 pub(crate) use self::state::{State, Tried};
-pub(crate) use self::ticket::{Backups, Position, Ticket};
+pub(crate) use self::ticket::{Position, Ticket};
 pub(crate) use self::timer::Timer;
 pub(crate) use self::visit::{Entry, Visit};
 use crate::Deadline;
 use crate::nanos::Nanos;
 
 pub(crate) struct Record {
+    clock: Clock,
+    state: Mutex<State>,
+}
+
+/// The part of the record that needs no lock.
+pub(crate) struct Clock {
     start: Instant,
     /// Unset while the call is a plain first attempt, which needs no decision and no stored report.
     eventful: AtomicBool,
-    state: Mutex<State>,
 }
 
 impl Record {
@@ -43,7 +45,18 @@ impl Record {
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
+}
 
+impl Deref for Record {
+    type Target = Clock;
+
+    #[inline]
+    fn deref(&self) -> &Clock {
+        &self.clock
+    }
+}
+
+impl Clock {
     pub(crate) fn now(&self) -> Nanos {
         Nanos::since(self.start)
     }

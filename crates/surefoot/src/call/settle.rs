@@ -1,12 +1,25 @@
 //! Notes how attempts end, and what is decided about them.
 
-use http::HeaderMap;
+use std::sync::Arc;
+
+use http::{HeaderMap, Response};
 
 use super::{Position, Record, State, Tried};
+use crate::http_service::Answer;
 use crate::retry_after::wait_hint;
 use crate::{Decision, Ending, ErrorKind, Outcome, events};
 
 impl State {
+    #[inline]
+    pub(crate) fn settle_answer(&mut self, record: &Arc<Record>, at: Position, answer: &mut Answer) -> Ending {
+        if let Err(error) = answer {
+            error.claim(record);
+        }
+        let ending = Ending::of(answer);
+        self.settle(record, at, ending, answer.as_ref().ok().map(Response::headers));
+        ending
+    }
+
     /// Notes what came back to the layer at `at`.
     #[inline]
     pub(crate) fn settle(&mut self, record: &Record, at: Position, ending: Ending, headers: Option<&HeaderMap>) {

@@ -47,8 +47,6 @@ pub(crate) struct Tried {
     pub(crate) has_alternative: bool,
     /// Whether a look-up has shown that it was not applied after all.
     pub(crate) is_disproved: bool,
-    /// Set while a layer that holds it collects the rules of those below. Nothing is sent or held then.
-    pub(crate) is_surveying: bool,
     pub(crate) decision: Option<Decision>,
 }
 
@@ -65,7 +63,6 @@ impl Tried {
             node: None,
             has_alternative: false,
             is_disproved: false,
-            is_surveying: false,
             decision: None,
         }
     }

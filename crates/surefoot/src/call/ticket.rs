@@ -6,15 +6,12 @@ use crate::nanos::Nanos;
 use crate::resend::Replay;
 
 /// The request extension that leads to the call's record.
-#[derive(Default)]
 pub(crate) struct Ticket(pub(crate) Option<Stub>);
 
 pub(crate) struct Stub {
     pub(crate) record: Arc<Record>,
     pub(crate) at: Position,
-    /// Whether the next service is a Surefoot layer, so that nothing can alter the request first.
-    pub(crate) direct: bool,
-    /// The run's snapshot. Present only while `direct`.
+    /// The run's snapshot, on a later attempt that goes straight to the rest of the run.
     pub(crate) replay: Option<Arc<Replay>>,
 }
 
@@ -26,8 +23,9 @@ impl Clone for Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn new(record: Arc<Record>, at: Position, direct: bool, replay: Option<Arc<Replay>>) -> Self {
-        Self(Some(Stub { record, at, direct, replay: replay.filter(|_| direct) }))
+    #[inline]
+    pub(crate) fn new(record: Arc<Record>, at: Position, replay: Option<Arc<Replay>>) -> Self {
+        Self(Some(Stub { record, at, replay }))
     }
 }
 
@@ -46,7 +44,7 @@ pub(crate) struct Position {
 /// The fallbacks above a layer, and the time they have reserved.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Backups {
-    pub(crate) count: u16,
+    pub(crate) count: u32,
     pub(crate) reserve_millis: u32,
 }
 
@@ -54,9 +52,31 @@ impl Backups {
     pub(crate) fn reserve(self) -> Nanos {
         Nanos::millis(self.reserve_millis.into())
     }
+
+    #[inline]
+    fn combine(self, other: Self, with: fn(u32, u32) -> u32) -> Self {
+        Self { count: with(self.count, other.count), reserve_millis: with(self.reserve_millis, other.reserve_millis) }
+    }
 }
 
 impl Position {
+    /// The position after passing layers that take a request from the default one to `descent`.
+    #[inline]
+    pub(crate) fn after(self, descent: Self) -> Self {
+        Self { depth: self.depth.saturating_add(descent.depth), ..self.with_backups(descent, u32::saturating_add) }
+    }
+
+    /// The same position, less the fallbacks in `descent`.
+    pub(crate) fn without_backups(self, descent: Self) -> Self {
+        self.with_backups(descent, u32::saturating_sub)
+    }
+
+    #[inline]
+    fn with_backups(self, other: Self, with: fn(u32, u32) -> u32) -> Self {
+        let for_reads = self.for_reads.combine(other.for_reads, with);
+        Self { for_reads, for_writes: self.for_writes.combine(other.for_writes, with), ..self }
+    }
+
     /// The fallbacks that would take this request after it may have reached the upstream.
     #[inline]
     pub(crate) fn backups(&self, safety: Safety) -> Backups {

@@ -20,9 +20,6 @@ impl State {
     /// The last check before the attempt at `at` is handed on. It is made again after any queueing.
     #[inline]
     pub(crate) fn may_start(&self, at: Position, now: Nanos) -> Result<(), ErrorKind> {
-        if self.attempt(at).is_surveying {
-            return Err(ErrorKind::Cancelled);
-        }
         if !self.has_time_for_attempt(at, now) {
             return Err(ErrorKind::Deadline);
         }

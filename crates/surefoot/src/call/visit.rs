@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::state::Tried;
-use super::{Guard, Position, Record, Scope, State, Ticket};
+use super::{Clock, Guard, Position, Record, Scope, State, Ticket};
 use crate::events::Trace;
 use crate::http_service::Answer;
 use crate::inbound::Hop;
@@ -15,23 +15,24 @@ use crate::nanos::Nanos;
 use crate::resend::Replay;
 use crate::{Deadline, Ending, Error, Report, Safety, keys};
 
-/// One layer's part in one call, from the request's entry to the answer's exit.
+/// One run's part in one call, from the request's entry to the answer's exit.
 pub(crate) struct Visit {
     pub(crate) record: Arc<Record>,
+    /// Where the request is when it leaves the run.
     pub(crate) at: Position,
-    /// Whether this layer is the top of its run.
+    /// Unset where the run is the rest of one that is sending the request again.
     stamps_report: bool,
-    /// Whether this layer started the call, and has yet to finish it.
+    /// Whether this run started the call, and has yet to finish it.
     owns_call: bool,
 }
 
 /// What a layer sees while it registers its rules.
 pub(crate) struct Entry<'a> {
-    pub(crate) record: &'a Arc<Record>,
+    pub(crate) record: &'a Clock,
     pub(crate) state: &'a mut State,
     pub(crate) at: &'a mut Position,
     pub(crate) request: &'a mut Parts,
-    /// The run's snapshot. A layer that alters the request must clear it.
+    /// The snapshot, if an earlier attempt took one. A layer that alters the request must clear it.
     pub(crate) replay: &'a mut Option<Arc<Replay>>,
 }
 
@@ -83,63 +84,82 @@ impl Entry<'_> {
 }
 
 impl Visit {
-    /// Joins the request's call, or starts one, and lets the layer register its rules.
+    /// Joins the request's call, or starts one, and lets a run register its rules.
     ///
-    /// `direct` says that the next service is a Surefoot layer. Otherwise this layer is the bottom
-    /// of its run and gets a guard, or the error that keeps the attempt from starting.
-    #[inline]
-    pub(crate) fn enter<T>(
+    /// Returns the error of `register`, or else the attempt's guard or what keeps it from starting.
+    #[inline(always)]
+    pub(crate) fn enter(
         request: &mut Parts,
-        direct: bool,
-        register: impl FnOnce(&mut Entry<'_>) -> T,
-    ) -> (Self, Result<Option<Guard>, Error>, T) {
+        register: impl FnOnce(&mut Entry<'_>) -> Result<(), Error>,
+    ) -> (Self, Result<Result<Guard, Error>, Error>) {
         let stub = request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take());
-        let is_new_call = stub.is_none();
-        let (record, mut at, is_top, mut replay) = match stub {
-            Some(stub) => (stub.record, stub.at, !stub.direct, stub.replay),
-            None => (start(request), Position::default(), true, None),
-        };
-        at.depth = at.depth.saturating_add(1);
+        let (joined, mut at, mut replay) =
+            stub.map_or((None, Position::default(), None), |stub| (Some(stub.record), stub.at, stub.replay));
+        let (owns_call, stamps_report) = (joined.is_none(), replay.is_none());
 
-        let mut state = record.lock();
-        state.attempt_mut(at).depth = at.depth;
-        let mut entry = Entry { record: &record, state: &mut state, at: &mut at, request, replay: &mut replay };
-        if is_top {
-            entry.begin_run(is_new_call);
+        // A new record is shared only once the rules are in it, which spares it a lock.
+        let (mut new, mut locked) = (None, None);
+        let (clock, state) = match &joined {
+            Some(record) => (&record.clock, &mut **locked.insert(record.lock())),
+            None => {
+                let Record { clock, state } = new.insert(start(request));
+                (&*clock, state.get_mut())
+            }
+        };
+        let mut entry = Entry { record: clock, state, at: &mut at, request, replay: &mut replay };
+        if stamps_report {
+            entry.begin_run(owns_call);
         }
         let registered = register(&mut entry);
-        let guard = Guard::unless(direct, &state, at);
-        drop(state);
+        state.attempt_mut(at).depth = at.depth;
+        let guard = registered.map(|()| Guard::new(state, at));
+        drop(locked);
 
-        *request.extensions.get_or_insert_default() = Ticket::new(record.clone(), at, direct, replay);
-        (Self { record, at, stamps_report: is_top, owns_call: is_new_call }, guard, registered)
+        let record = joined.or_else(|| new.map(Arc::new)).expect("a call is joined or new");
+        request.extensions.insert(Ticket::new(record.clone(), at, None));
+        (Self { record, at, stamps_report, owns_call }, guard)
     }
 
-    /// Hands the answer to the layer above.
+    /// Notes what came back to the run, and lets it leave if `is_over` says so, under one lock.
     #[inline]
+    pub(crate) fn settle(&mut self, answer: &mut Answer, is_over: impl FnOnce(Ending) -> bool) -> bool {
+        let mut state = self.record.lock();
+        let ending = state.settle_answer(&self.record, self.at, answer);
+        let is_over = is_over(ending);
+        if is_over && self.stamps_report {
+            stamp(&self.record, &mut state, &mut self.owns_call, answer, ending);
+        }
+        is_over
+    }
+
+    /// Hands the answer to what is above the run.
     pub(crate) fn leave(&mut self, answer: &mut Answer) {
         if self.stamps_report {
-            self.stamp(answer);
+            let ending = Ending::of(answer);
+            stamp(&self.record, &mut self.record.lock(), &mut self.owns_call, answer, ending);
         }
     }
+}
 
-    fn stamp(&mut self, answer: &mut Answer) {
-        let record = &self.record;
-        let ending = Ending::of(answer);
-        let mut state = record.lock();
-        if std::mem::take(&mut self.owns_call) {
-            state.finish(record, Some(ending));
-        } else {
-            state.update_operation(record);
-        }
-        match answer {
-            // Any report that it holds is another call's, passed on by a handler.
-            Ok(response) if !record.is_eventful() => return drop(response.extensions_mut().remove::<Report>()),
-            Ok(response) => drop(response.extensions_mut().insert(state.report(record, ending))),
-            Err(error) => error.set_report(state.report(record, ending)),
-        }
-        state.tell_hop(ending);
+#[inline]
+fn stamp(record: &Record, state: &mut State, owns_call: &mut bool, answer: &mut Answer, ending: Ending) {
+    if std::mem::take(owns_call) {
+        state.finish(record, Some(ending));
+    } else {
+        state.update_operation(record);
     }
+    match answer {
+        Ok(response) if !record.is_eventful() => {
+            // Any report that it holds is another call's, passed on by a handler.
+            if !response.extensions().is_empty() {
+                response.extensions_mut().remove::<Report>();
+            }
+            return;
+        }
+        Ok(response) => drop(response.extensions_mut().insert(state.report(record, ending))),
+        Err(error) => error.set_report(state.report(record, ending)),
+    }
+    state.tell_hop(ending);
 }
 
 impl Drop for Visit {
@@ -151,7 +171,8 @@ impl Drop for Visit {
     }
 }
 
-fn start(request: &Parts) -> Arc<Record> {
+#[inline(always)]
+fn start(request: &Parts) -> Record {
     let state = State {
         attempts: SmallVec::from_buf([Tried::new(Position::default(), Nanos::ZERO)]),
         scopes: SmallVec::from_buf([Scope::new()]),
@@ -167,5 +188,5 @@ fn start(request: &Parts) -> Arc<Record> {
         hop: Hop::current(),
         trace: Trace::start(request),
     };
-    Arc::new(Record { start: Instant::now(), eventful: AtomicBool::new(false), state: Mutex::new(state) })
+    Record { clock: Clock { start: Instant::now(), eventful: AtomicBool::new(false) }, state: Mutex::new(state) }
 }

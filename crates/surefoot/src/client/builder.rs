@@ -1,18 +1,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Request, Response};
-use tower::util::Either;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::Client;
 use super::when_ready::WhenReady;
-use crate::call::announce;
 use crate::config_error::require;
+use crate::run::Resend;
 use crate::{
-    AttemptBudgetLayer, Body, ConfigError, DeadlineLayer, Error, FallbackLayer, HedgeLayer, HttpService,
-    IdempotencyKeyLayer, Provider, ReconcileLayer, RetryAfterLayer, RetryBudget, RetryPolicyLayer,
+    AttemptBudgetLayer, ConfigError, DeadlineLayer, FallbackLayer, HedgeLayer, HttpService, IdempotencyKeyLayer,
+    Provider, ReconcileLayer, RetryAfterLayer, RetryBudget, RetryPolicyLayer,
 };
 
 pub(super) const DEFAULT_DEADLINE: Duration = Duration::from_secs(30);
@@ -113,32 +111,16 @@ impl ClientBuilder {
         let attempts = self.attempts.map_or_else(|| Ok(AttemptBudgetLayer::uncapped()), AttemptBudgetLayer::new)?;
 
         let transport = WhenReady(transport);
-        let stack = match self.hedge {
-            Some(hedge) => announce(Either::Left(self.retry_after.layer(hedge.layer(transport)))),
-            None => announce(Either::Right(self.retry_after.layer(transport))),
+        let mut stack = match self.hedge {
+            Some(hedge) => hedge.layer(transport).absorb(self.retry_after),
+            None => self.retry_after.layer(transport),
         };
-        let stack = optional(self.keys, self.retry.layer(stack));
-        let stack = optional(self.fallback, optional(self.reconcile, stack));
-        Ok(erase(deadline.layer(attempts.budget(self.budget).layer(stack)), deadline))
+        stack = stack.absorb(self.retry);
+        stack = self.keys.into_iter().fold(stack, Resend::absorb);
+        stack = self.reconcile.into_iter().fold(stack, Resend::absorb);
+        stack = self.fallback.into_iter().fold(stack, Resend::absorb);
+        let stack = stack.absorb(attempts.budget(self.budget)).absorb(&deadline);
+        // The stack is always ready, so a clone can be called at once.
+        Ok(Client { send: Arc::new(move |request| Box::pin(stack.clone().call(request))), deadline })
     }
-}
-
-/// `inner` must be a Surefoot layer, as the announcement says of both arms.
-fn optional<L: Layer<S, Service: 'static>, S: 'static>(layer: Option<L>, inner: S) -> Either<L::Service, S> {
-    announce(match layer {
-        Some(layer) => Either::Left(layer.layer(inner)),
-        None => Either::Right(inner),
-    })
-}
-
-/// The stack is always ready, so a clone can be called at once.
-fn erase<S>(stack: S, deadline: DeadlineLayer) -> Client
-where
-    S: Service<Request<Body>, Response = Response<Body>, Error = Error, Future: Send + 'static>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
-{
-    Client { send: Arc::new(move |request| Box::pin(stack.clone().call(request))), deadline }
 }

@@ -4,8 +4,8 @@ use tower_layer::Layer;
 
 use crate::call::Entry;
 use crate::config_error::require;
-use crate::limit::{Limit, Register};
 use crate::nanos::Nanos;
+use crate::run::{Limit, Rule};
 use crate::{ConfigError, Deadline, Error};
 
 /// Bounds a whole call: its attempts, the waits between them and the response's body.
@@ -108,15 +108,14 @@ impl From<Duration> for DeadlineLayer {
 }
 
 impl<S: 'static> Layer<S> for DeadlineLayer {
-    type Service = Limit<Self, S>;
+    type Service = Limit<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
         Limit::new(self.clone(), inner)
     }
 }
 
-impl Register for DeadlineLayer {
-    #[inline]
+impl Rule for DeadlineLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
         let now = entry.now();
         match entry.request.extensions.get::<Deadline>() {

@@ -1,18 +1,16 @@
 //! One clock for a whole call.
 
+mod ambient;
 mod layer;
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub(crate) use self::ambient::Ambient;
 pub use self::layer::DeadlineLayer;
 use crate::inbound::Hop;
 use crate::nanos::Nanos;
-
-tokio::task_local! {
-    static CURRENT: Option<Deadline>;
-}
 
 /// The moment by which a call must be over.
 ///
@@ -58,7 +56,7 @@ impl Deadline {
     #[must_use]
     #[inline]
     pub fn current() -> Option<Self> {
-        CURRENT.try_get().ok().flatten()
+        Ambient::get()
     }
 
     /// The time until the deadline, or zero if it has passed.
@@ -89,15 +87,6 @@ impl Deadline {
             None => self.after + (self.origin - start).into(),
         };
         (head, if self.covers_body { head } else { Nanos::NEVER })
-    }
-
-    pub(crate) fn scope<F: Future>(deadline: Option<Self>, future: F) -> impl Future<Output = F::Output> {
-        CURRENT.scope(deadline, future)
-    }
-
-    #[inline]
-    pub(crate) fn sync_scope<T>(deadline: Option<Self>, work: impl FnOnce() -> T) -> T {
-        CURRENT.sync_scope(deadline, work)
     }
 }
 

@@ -137,8 +137,7 @@ fn record(span: &Span, ending: Ending) {
 
 impl AttemptSpan {
     #[inline]
-    pub(crate) fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _entered = self.0.as_ref().map(|span| span.enter());
-        work()
+    pub(crate) fn entered(&self) -> Option<Box<tracing::span::EnteredSpan>> {
+        self.0.as_deref().map(|span| Box::new(span.clone().entered()))
     }
 }

@@ -9,10 +9,11 @@ use http::{HeaderName, Request, Response};
 use parking_lot::Mutex;
 use tower_layer::Layer;
 
-use crate::call::{Backups, Entry, Position, State};
+use crate::call::{Entry, Position, State};
 use crate::config_error::require;
 use crate::http_service::{BoxedService, boxed};
-use crate::resend::{Plan, Resend, Rule};
+use crate::resend::Plan;
+use crate::run::{Resend, Rule};
 use crate::{Body, ConfigError, Error, Facts, HttpBody, HttpService, Reason};
 
 /// `X-Capability-Degraded`, which is `true` on every response that a fallback gave.
@@ -90,34 +91,26 @@ impl<S: 'static> Layer<S> for FallbackLayer {
     type Service = Resend<S>;
 
     fn layer(&self, inner: S) -> Resend<S> {
-        Resend::new(self.rule, inner, self.backup.lock().clone(), false)
-    }
-}
-
-impl FallbackRule {
-    /// Counts this fallback in (1) or out (-1) of those above `at`.
-    #[inline]
-    fn count(self, at: &mut Position, sign: i16) {
-        let count = |backups: &mut Backups| {
-            backups.count = backups.count.wrapping_add_signed(sign);
-            backups.reserve_millis =
-                backups.reserve_millis.wrapping_add_signed(self.reserve_millis as i32 * i32::from(sign));
-        };
-        count(&mut at.for_reads);
-        if self.takes_uncertain_writes {
-            count(&mut at.for_writes);
-        }
+        Resend::to_fallback(self.rule, inner, self.backup.lock().clone())
     }
 }
 
 impl Rule for FallbackRule {
-    fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        self.count(entry.at, 1);
+    fn register(&self, _: &mut Entry<'_>) -> Result<(), Error> {
         Ok(())
     }
 
-    fn plan(&self, facts: &Facts<'_>, _: &State, mut from: Position) -> Option<Result<Plan, Reason>> {
-        self.count(&mut from, -1);
+    fn descent(&self) -> Position {
+        let mut descent = Position::default();
+        (descent.for_reads.count, descent.for_reads.reserve_millis) = (1, self.reserve_millis);
+        if self.takes_uncertain_writes {
+            descent.for_writes = descent.for_reads;
+        }
+        descent
+    }
+
+    fn plan(&self, facts: &Facts<'_>, _: &State, at: Position) -> Option<Result<Plan, Reason>> {
+        let from = at.without_backups(self.descent());
         let plan = Plan::FallBack { from, takes_uncertain_writes: self.takes_uncertain_writes };
         facts.ending.is_outage().then(|| facts.hopeless().map_or(Ok(plan), Err))
     }

@@ -12,7 +12,8 @@ pub(crate) use self::delay::Delay;
 pub(crate) use self::race::race;
 use crate::call::{Entry, Position, State};
 use crate::config_error::require;
-use crate::resend::{Plan, Resend, Rule};
+use crate::resend::Plan;
+use crate::run::{Resend, Rule};
 use crate::{ConfigError, Error, Facts, HttpService, Reason, RetryBudget};
 
 /// Starts a second attempt when the first is slow, and returns the first good answer.

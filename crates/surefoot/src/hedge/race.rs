@@ -2,40 +2,26 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use futures_util::future::{Either, select};
-use http::Response;
-use tower::BoxError;
+use futures_util::future::{BoxFuture, Either, select};
 
 use super::Delay;
-use crate::call::{Sent, Timer};
+use crate::call::Timer;
 use crate::http_service::Answer;
 use crate::nanos::Nanos;
 use crate::resend::Resending;
-use crate::{Ending, HttpBody, events};
+use crate::{Ending, events};
 
 /// Runs the first attempt, and a second beside it if the first is slow.
-pub(crate) async fn race<F, B, E>(mut call: Resending, sent: Sent<F>) -> Answer
-where
-    F: Future<Output = Result<Response<B>, E>>,
-    B: HttpBody,
-    E: Into<BoxError> + 'static,
-{
-    let mut answer = {
-        let (record, at) = (call.record(), call.visit.at);
-        let mut sent = pin!(sent);
-        let first = poll_fn(|cx| sent.as_mut().poll(record, at, cx));
-        match call.hedge_delay().filter(|_| call.may_hedge()) {
-            Some(delay) => hedged(&call, delay, first).await,
-            None => first.await,
-        }
-    };
-    call.visit.leave(&mut answer);
-    answer
+pub(crate) async fn race(call: Resending, first: BoxFuture<'static, Answer>) -> Answer {
+    match call.hedge_delay().filter(|_| call.may_hedge()) {
+        Some(delay) => hedged(&call, delay, first).await,
+        None => first.await,
+    }
 }
 
 async fn hedged(call: &Resending, delay: &Delay, mut first: impl Future<Output = Answer> + Unpin) -> Answer {
     let record = call.record();
-    let started = record.lock().attempt(call.visit.at).started;
+    let started = record.lock().attempt(call.at).started;
     let (due, mut timer) = (started + delay.current(), Timer::default());
     let slow =
         poll_fn(|cx| if due == Nanos::NEVER { Poll::Pending } else { timer.poll_until(record.instant(due), cx) });
@@ -85,7 +71,7 @@ async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpi
         drop(answer);
         return other.await;
     }
-    call.record().lock().cancel_open(call.record(), call.visit.at.attempt);
+    call.record().lock().cancel_open(call.record(), call.at.attempt);
     answer
 }
 

@@ -7,10 +7,12 @@ mod respond;
 
 use std::convert::Infallible;
 use std::fmt;
+use std::future::{Ready, ready};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use futures_util::future::Either;
 use http::{Request, Response};
 use tower::BoxError;
 use tower_layer::Layer;
@@ -18,10 +20,11 @@ use tower_service::Service;
 
 pub(crate) use self::hop::Hop;
 use self::hop::Scoped;
-use crate::call::{Sent, Visit, is_surefoot};
-use crate::limit::LimitFuture;
+use crate::call::Entry;
+use crate::http_service::Answer;
+use crate::run::{Limit, ResponseFuture, Rule};
 use crate::transport::Signals;
-use crate::{Body, Ending, Error, HttpBody, HttpService, grpc};
+use crate::{Body, Ending, Error, ErrorKind, HttpBody, HttpService, Phase, grpc};
 
 /// Makes a stack fit to serve requests, in axum, tonic or plain hyper. Put it outermost.
 ///
@@ -62,54 +65,47 @@ impl<S: 'static> Layer<S> for InboundLayer {
     type Service = Inbound<S>;
 
     fn layer(&self, inner: S) -> Inbound<S> {
-        Inbound { signals: self.signals.clone(), direct: is_surefoot(&inner), inner, broken: None }
+        Inbound { signals: self.signals.clone(), inner: Limit::new(self.clone(), inner), broken: None }
+    }
+}
+
+impl Rule for InboundLayer {
+    fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
+        (entry.state.is_inbound, entry.state.hop) = (true, Hop::current());
+        self.signals.deadlines(&entry.request.headers).for_each(|deadline| entry.tighten_to(deadline));
+        Ok(())
     }
 }
 
 /// The service of [`InboundLayer`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Inbound<S> {
     signals: Signals,
-    inner: S,
-    direct: bool,
+    inner: Limit<S>,
     /// A service whose `poll_ready` has failed must not be used again, so each request gets its error.
-    broken: Option<Error>,
+    broken: Option<ErrorKind>,
 }
 
-impl<S: Clone> Clone for Inbound<S> {
-    fn clone(&self) -> Self {
-        Self { signals: self.signals.clone(), inner: self.inner.clone(), direct: self.direct, broken: None }
-    }
-}
-
-impl<S: HttpService<B>, B> Service<Request<B>> for Inbound<S> {
+impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Inbound<S> {
     type Response = Response<Body>;
     type Error = Infallible;
     type Future = InboundFuture<S::Future>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         if self.broken.is_none() {
-            self.broken = ready!(self.inner.poll_ready(cx)).err().map(Error::unready);
+            self.broken = ready!(self.inner.poll_ready(cx)).err().map(|error| error.kind());
         }
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (mut head, body) = request.into_parts();
-        let is_grpc = grpc::is_grpc(&head.headers);
-        let hop = Arc::new(Hop::new(self.signals.is_retry(&head.headers)));
-        let stated = self.signals.deadlines(&head.headers);
-        let (visit, mut guard, ()) = Visit::enter(&mut head, self.direct, |entry| {
-            (entry.state.is_inbound, entry.state.hop) = (true, Some(hop.clone()));
-            stated.for_each(|deadline| entry.tighten_to(deadline));
-        });
-        if let Some(error) = &mut self.broken {
-            guard = Err(std::mem::replace(error, Error::bare(error.kind(), error.phase())));
-        }
-        let call = || Hop::sync_scope(hop.clone(), || self.inner.call(Request::from_parts(head, body)));
-        let sent = Sent::new(&visit.record, guard, call);
-        let future = Hop::scope(Some(hop.clone()), LimitFuture::new(visit, sent));
-        InboundFuture { future, hop, signals: self.signals.clone(), is_grpc }
+        let is_grpc = grpc::is_grpc(request.headers());
+        let hop = Arc::new(Hop::new(self.signals.is_retry(request.headers())));
+        let future = match self.broken {
+            Some(kind) => Either::Right(ready(Err(Error::bare(kind, Phase::Queue)))),
+            None => Either::Left(Hop::sync_scope(hop.clone(), || self.inner.call(request))),
+        };
+        InboundFuture { future: Hop::scope(Some(hop.clone()), future), hop, signals: self.signals.clone(), is_grpc }
     }
 }
 
@@ -118,7 +114,7 @@ pin_project_lite::pin_project! {
     #[must_use = "futures do nothing unless polled"]
     pub struct InboundFuture<F> {
         #[pin]
-        future: Scoped<LimitFuture<F>>,
+        future: Scoped<Either<ResponseFuture<F>, Ready<Answer>>>,
         hop: Arc<Hop>,
         signals: Signals,
         is_grpc: bool,

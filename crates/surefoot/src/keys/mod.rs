@@ -27,7 +27,8 @@ pub(crate) use self::reply::stop_on_mismatch;
 pub use self::sign::Sign;
 use crate::call::{Entry, Position, State};
 use crate::http_service::Answer;
-use crate::resend::{Plan, Resend, Resending, Rule};
+use crate::resend::{Plan, Resending};
+use crate::run::{Resend, Rule};
 use crate::{Error, ErrorKind, Facts, HttpService, Phase, Reason};
 
 /// Gives each write one random key, or keeps the caller's, the same on every attempt.
@@ -92,7 +93,7 @@ impl Rule for IdempotencyKeyLayer {
     }
 
     fn examine<'a>(&'a self, call: &'a Resending, answer: &'a mut Answer) -> Option<BoxFuture<'a, ()>> {
-        let (record, at) = (call.record(), call.visit.at);
+        let (record, at) = (call.record(), call.at);
         let has_operation = record.lock().scope(at).key()?.operation().is_some();
         Some(Box::pin(async move {
             stop_on_mismatch(call, answer).await;

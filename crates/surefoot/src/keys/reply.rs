@@ -77,7 +77,7 @@ pub(crate) async fn stop_on_mismatch(call: &Resending, answer: &mut Answer) -> b
             return true;
         }
         // A fresh key has had no other parameters, and a fallback's answer is not about this key.
-        let scope = state.scope(call.visit.at);
+        let scope = state.scope(call.at);
         let is_suspect = |key: &&Key| key.value.is_some() && !key.is_fresh && !key.is_replay(response.headers());
         let Some(key) = scope.key().filter(is_suspect).filter(|_| scope.left_at.is_none()) else { return false };
         key.provider.clone()

@@ -13,7 +13,8 @@ use crate::call::{Entry, Position, State};
 use crate::http_service::Answer;
 use crate::keys::Key;
 use crate::nanos::Nanos;
-use crate::resend::{Plan, Resend, Resending, Rule};
+use crate::resend::{Plan, Resending};
+use crate::run::{Resend, Rule};
 use crate::{
     Body, Deadline, Decision, Ending, Error, ErrorKind, Facts, HttpService, Outcome, Phase, Reason, Recovery,
     Retention, RetryBudget, Safety, keys,
@@ -88,7 +89,7 @@ impl ReconcileLayer {
     }
 
     async fn find(&self, call: &Resending) -> Finding {
-        let (record, at) = (call.record(), call.visit.at);
+        let (record, at) = (call.record(), call.at);
         let settled = {
             let (state, now) = (record.lock(), record.now());
             let quiet = state.scope(at).key().filter(|_| !state.has_sent()).map(|key| key.quiet_since);
@@ -107,7 +108,7 @@ impl ReconcileLayer {
     }
 
     async fn ask(&self, call: &Resending) -> Finding {
-        let (record, at) = (call.record(), call.visit.at);
+        let (record, at) = (call.record(), call.at);
         let body =
             call.replay.body.rewind().unwrap_or_else(|reason| {
                 Body::failed(Error::new(ErrorKind::RequestBody, Phase::Body, reason.to_string()))
@@ -127,7 +128,7 @@ impl ReconcileLayer {
     }
 
     async fn reconcile(&self, call: &Resending, answer: &mut Answer) {
-        let (record, at) = (call.record(), call.visit.at);
+        let (record, at) = (call.record(), call.at);
         // Whatever a look-up found under this key would be another request's.
         if keys::stop_on_mismatch(call, answer).await {
             return;
@@ -189,7 +190,7 @@ impl Rule for ReconcileLayer {
             || stopped == Some(Reason::DuplicateRisk)
             || is_refusal(Ending::of(answer));
         // The look-up knows the primary, and nothing of what a fallback did.
-        let applies = is_in_doubt && !state.is_read() && state.scope(call.visit.at).left_at.is_none();
+        let applies = is_in_doubt && !state.is_read() && state.scope(call.at).left_at.is_none();
         applies.then(|| Box::pin(self.reconcile(call, answer)) as _)
     }
 

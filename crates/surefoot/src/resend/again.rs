@@ -1,7 +1,5 @@
-//! The slow path: everything that follows a failure, or comes before a held first attempt.
+//! What follows a failure: decide, wait, get ready, send.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -11,37 +9,48 @@ use tower::ServiceExt;
 use tower_service::Service;
 
 use super::gate::{self, Pass};
-use super::{Plan, Replay, Resender};
-use crate::call::{Guard, Position, Record, Sent, Ticket, Tried, Visit};
+use super::{Plan, Replay};
+use crate::call::{Guard, Position, Record, Ticket, Tried};
 use crate::http_service::{Answer, BoxedService};
 use crate::nanos::Nanos;
+use crate::run::{Level, Target, TargetKind};
 use crate::{Body, DEGRADED, Decision, Ending, Error, ErrorKind, Facts, Phase, Reason};
 
-/// A layer's hold on a call that it may send again.
+/// One layer's hold on a call that it may send again.
 pub(crate) struct Resending {
-    pub(crate) visit: Visit,
+    record: Arc<Record>,
+    pub(crate) at: Position,
     pub(crate) replay: Arc<Replay>,
-    pub(super) resender: Arc<Resender>,
+    pub(super) level: Arc<Level>,
 }
 
 impl Resending {
+    /// `level` must have a target.
+    pub(crate) fn new(record: Arc<Record>, at: Position, replay: Arc<Replay>, level: Arc<Level>) -> Self {
+        Self { record, at, replay, level }
+    }
+
     pub(crate) fn record(&self) -> &Arc<Record> {
-        &self.visit.record
+        &self.record
+    }
+
+    fn target(&self) -> &Target {
+        self.level.target.as_ref().expect("only a layer with a target re-sends")
     }
 
     pub(crate) fn hedge_delay(&self) -> Option<&crate::hedge::Delay> {
-        self.resender.rule.hedge()
+        self.level.rule.hedge()
     }
 
     pub(crate) fn may_hedge(&self) -> bool {
         let state = self.record().lock();
-        state.safety(state.scope(self.visit.at)) != crate::Safety::Write && !state.is_upgrade
+        state.safety(state.scope(self.at)) != crate::Safety::Write && !state.is_upgrade
     }
 
     /// Sends the request again for as long as the rule and the gate agree to.
-    pub(super) async fn recover(mut self, mut answer: Answer) -> Answer {
+    pub(crate) async fn recover(self, mut answer: Answer) -> Answer {
         while !Ending::of(&answer).is_success() {
-            if let Some(examining) = self.resender.rule.examine(&self, &mut answer) {
+            if let Some(examining) = self.level.rule.examine(&self, &mut answer) {
                 examining.await;
             }
             let Some(pass) = self.decide(&mut answer) else { break };
@@ -64,12 +73,11 @@ impl Resending {
                 break;
             }
         }
-        self.visit.leave(&mut answer);
         answer
     }
 
     fn decide(&self, answer: &mut Answer) -> Option<Pass> {
-        let (record, at) = (self.record(), self.visit.at);
+        let (record, at) = (self.record(), self.at);
         let mut state = record.lock();
         if let (Err(error), Some(mut cause)) = (&mut *answer, self.replay.body.failure()) {
             cause.claim(record);
@@ -78,7 +86,7 @@ impl Resending {
         }
         let now = record.now();
         let facts = Facts::gather(&state, at, now, answer);
-        let plan = self.resender.rule.plan(&facts, &state, at).filter(|_| !facts.ending.is_success())?;
+        let plan = self.level.rule.plan(&facts, &state, at).filter(|_| !facts.ending.is_success())?;
         let pass = plan.and_then(|plan| gate::admit(&mut state, at, now, plan, Some(&facts), &self.replay));
         state.decide(pass.as_ref().map_or_else(|&reason| Decision::Stop(reason), |pass| pass.decision));
         pass.ok()
@@ -88,7 +96,7 @@ impl Resending {
     pub(crate) fn admit_hedge(&self) -> Result<Pass, Reason> {
         let record = self.record();
         let mut state = record.lock();
-        let pass = gate::admit(&mut state, self.visit.at, record.now(), Plan::Hedge, None, &self.replay)?;
+        let pass = gate::admit(&mut state, self.at, record.now(), Plan::Hedge, None, &self.replay)?;
         record.mark_eventful();
         state.decide(pass.decision);
         Ok(pass)
@@ -114,7 +122,7 @@ impl Resending {
 
     /// Runs `work` for as long as the deadline allows.
     pub(crate) async fn in_time<F: Future>(&self, work: F) -> Option<F::Output> {
-        let limit = self.record().lock().work_by(self.visit.at);
+        let limit = self.record().lock().work_by(self.at);
         self.by(limit, work).await
     }
 
@@ -129,8 +137,7 @@ impl Resending {
         let Pass { decision, mut at, start, body } = pass;
         let mut request = self.replay.request(body)?;
         let is_fallback = matches!(decision, Decision::FallBack(_));
-        let target = self.resender.target.lock().clone();
-        let target = self.ready(target, at, start, !is_fallback).await.map_err(|(reason, _)| reason)?;
+        let target = self.ready(at, start, !is_fallback).await.map_err(|(reason, _)| reason)?;
 
         let record = self.record();
         let mut state = record.lock();
@@ -147,27 +154,33 @@ impl Resending {
         }
         state.attempts.push(Tried::new(at, now));
         state.trace.start_attempt();
-        Ok(self.send(target, self.resender.target_is_direct, at, request))
+        Ok(self.send(target, at, request))
     }
 
-    pub(super) async fn send(
-        &self,
-        mut target: BoxedService,
-        direct: bool,
-        at: Position,
-        mut request: Request<Body>,
-    ) -> Answer {
+    pub(super) async fn send(&self, mut target: BoxedService, at: Position, mut request: Request<Body>) -> Answer {
         let record = self.record();
-        let guard = Guard::unless(direct, &record.lock(), at);
-        request.extensions_mut().insert(Ticket::new(record.clone(), at, direct, Some(self.replay.clone())));
-        let mut sent = pin!(Sent::new(record, guard, move || target.call(request)));
-        poll_fn(|cx| sent.as_mut().poll(record, at, cx)).await
+        let is_rest_of_run = self.target().kind == TargetKind::RestOfRun;
+        request.extensions_mut().insert(Ticket::new(record.clone(), at, is_rest_of_run.then(|| self.replay.clone())));
+        if is_rest_of_run {
+            return target.call(request).await;
+        }
+        let guard = Guard::new(&record.lock(), at);
+        match guard {
+            Ok(guard) => {
+                let attempt = (guard.enter(record), target.call(request)).1;
+                guard.watch(attempt, record.clone(), at).await
+            }
+            Err(refusal) => {
+                let mut answer = Err(refusal);
+                record.lock().settle_answer(record, at, &mut answer);
+                answer
+            }
+        }
     }
 
-    /// Readies a fresh clone of `target` once `start` has come. It holds no permit until then.
+    /// Readies a fresh clone of the target once `start` has come. It holds no permit until then.
     pub(super) async fn ready(
         &self,
-        template: BoxedService,
         at: Position,
         mut start: Nanos,
         same_upstream: bool,
@@ -180,7 +193,8 @@ impl Resending {
                 let state = record.lock();
                 state.work_by(at) - state.scope(at).useful_attempt
             };
-            let ready = self.by(limit, template.clone().ready_oneshot()).await.ok_or((Reason::NoTimeLeft, None))?;
+            let target = self.target().service.lock().clone();
+            let ready = self.by(limit, target.ready_oneshot()).await.ok_or((Reason::NoTimeLeft, None))?;
             let ready = ready.map_err(|error| (Reason::NotReady, Some(error)))?;
 
             let (state, now) = (record.lock(), record.now());

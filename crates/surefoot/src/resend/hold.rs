@@ -1,10 +1,8 @@
 //! A first attempt that has to wait: for a cool-down, or as a resumed operation.
 
 use http::Request;
-use tower_service::Service;
 
 use super::{Resending, gate};
-use crate::call::Ticket;
 use crate::http_service::{Answer, BoxedService};
 use crate::nanos::Nanos;
 use crate::{Body, Decision, Ending, Error, ErrorKind, Outcome, Phase, Reason, Safety};
@@ -17,36 +15,18 @@ fn refusal(kind: ErrorKind, reason: Reason) -> Refusal {
 }
 
 impl Resending {
-    pub(super) fn hold(
-        self,
-        mut inner: BoxedService,
-        direct: bool,
-        request: Request<Body>,
-    ) -> impl Future<Output = Answer> {
+    /// Takes the place of the first attempt, which it sends from the snapshot once that may go.
+    pub(crate) fn hold(self) -> impl Future<Output = Answer> {
         self.record().mark_eventful();
-        self.record().lock().attempt_mut(self.visit.at).phase = Phase::Queue;
-        if direct {
-            self.survey(&mut inner);
-        }
-        self.send_when_released(inner, direct, request)
+        self.record().lock().attempt_mut(self.at).phase = Phase::Queue;
+        self.send_when_released()
     }
 
-    /// Lets the rest of the run register its rules, so that a deadline below bounds the hold too.
-    /// Layers do that in `call`, and the last of them passes nothing on.
-    fn survey(&self, inner: &mut BoxedService) {
-        let (record, at) = (self.record(), self.visit.at);
-        let Ok(mut head) = self.replay.request(Body::empty()) else { return };
-        head.extensions_mut().insert(Ticket::new(record.clone(), at, true, Some(self.replay.clone())));
-        record.lock().attempt_mut(at).is_surveying = true;
-        drop(inner.call(head));
-        record.lock().attempt_mut(at).is_surveying = false;
-    }
-
-    async fn send_when_released(mut self, inner: BoxedService, direct: bool, request: Request<Body>) -> Answer {
-        let (record, at) = (self.record().clone(), self.visit.at);
-        let (mut answer, reason) = match self.release(inner).await {
-            Ok(inner) => {
-                let answer = self.send(inner, direct, at, request).await;
+    async fn send_when_released(self) -> Answer {
+        let (record, at) = (self.record().clone(), self.at);
+        let (mut answer, reason) = match self.release().await {
+            Ok((inner, request)) => {
+                let answer = self.send(inner, at, request).await;
                 return self.recover(answer).await;
             }
             Err(refusal) => refusal,
@@ -63,33 +43,34 @@ impl Resending {
         state.settle(&record, at, Ending::Failed { kind, phase: Phase::Queue }, None);
         state.decide(Decision::Stop(reason));
         drop(state);
-        self.visit.leave(&mut answer);
         answer
     }
 
-    async fn release(&self, inner: BoxedService) -> Result<BoxedService, Refusal> {
-        let (record, at) = (self.record(), self.visit.at);
+    async fn release(&self) -> Result<(BoxedService, Request<Body>), Refusal> {
+        let (record, at) = (self.record(), self.at);
         self.wait_as_directed().await.map_err(|reason| refusal(ErrorKind::Overloaded, reason))?;
-        if self.resender.rule.reconciles() && record.lock().needs_reconciling(at) {
+        if self.level.rule.reconciles() && record.lock().needs_reconciling(at) {
             self.reconcile_first().await?;
         }
-        let inner = self.ready(inner, at, Nanos::ZERO, true).await.map_err(|(reason, error)| match error {
+        let inner = self.ready(at, Nanos::ZERO, true).await.map_err(|(reason, error)| match error {
             Some(error) => (Err(Error::unready(error)), reason),
             None if reason == Reason::NoTimeLeft => refusal(ErrorKind::Deadline, reason),
             None => refusal(ErrorKind::Overloaded, reason),
         })?;
+        let request = self.replay.body.rewind().and_then(|body| self.replay.request(body));
+        let request = request.map_err(|reason| refusal(ErrorKind::RequestBody, reason))?;
         let mut state = record.lock();
         let attempt = state.attempt_mut(at);
         if attempt.ending.is_some() {
             return Err(refusal(ErrorKind::Cancelled, Reason::NoTimeLeft));
         }
         (attempt.phase, attempt.started) = (Phase::Unknown, record.now());
-        Ok(inner)
+        Ok((inner, request))
     }
 
     /// Waits out what the upstream has asked for, if that fits.
     pub(crate) async fn wait_as_directed(&self) -> Result<(), Reason> {
-        let (record, at) = (self.record(), self.visit.at);
+        let (record, at) = (self.record(), self.at);
         let start = {
             let (state, now) = (record.lock(), record.now());
             let scope = state.scope(at);
@@ -104,10 +85,10 @@ impl Resending {
 
     async fn reconcile_first(&self) -> Result<(), Refusal> {
         let (mut answer, reason) = refusal(ErrorKind::DuplicateRisk, Reason::DuplicateRisk);
-        if let Some(examining) = self.resender.rule.examine(self, &mut answer) {
+        if let Some(examining) = self.level.rule.examine(self, &mut answer) {
             examining.await;
         }
-        let (mut state, at) = (self.record().lock(), self.visit.at);
+        let (mut state, at) = (self.record().lock(), self.at);
         if state.reconciled {
             return Err((answer, Reason::Reconciled));
         }

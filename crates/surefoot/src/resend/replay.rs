@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use http::request::Parts;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version};
 
@@ -17,17 +15,17 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub(crate) fn record(head: &Parts, body: &mut Body) -> Arc<Self> {
+    pub(crate) fn record(head: &Parts, body: &mut Body) -> Self {
         // The ticket is made anew for each attempt, and is often the only extension.
         let tickets = usize::from(head.extensions.get::<crate::call::Ticket>().is_some());
-        Arc::new(Self {
+        Self {
             method: head.method.clone(),
             uri: head.uri.clone(),
             version: head.version,
             headers: FlatHeaders::copy(&head.headers),
             extensions: if head.extensions.len() > tickets { head.extensions.clone() } else { Extensions::new() },
             body: Recording::start(body),
-        })
+        }
     }
 
     pub(crate) fn request(&self, body: Body) -> Result<Request<Body>, Reason> {

@@ -16,7 +16,8 @@ pub(crate) use self::hint::{decimal, forbids_retry, wait_hint};
 use crate::call::{Entry, Position, State};
 use crate::jitter::Jitter;
 use crate::nanos::Nanos;
-use crate::resend::{Plan, Resend, Rule};
+use crate::resend::Plan;
+use crate::run::{Resend, Rule};
 use crate::{Deadline, Ending, Error, Facts, HttpService, Reason, RetryBudget};
 
 pub(crate) const DEFAULT_MAX_WAIT: Nanos = Nanos::millis(30_000);

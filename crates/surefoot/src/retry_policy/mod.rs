@@ -17,8 +17,9 @@ use crate::call::{Entry, Position, State};
 use crate::config_error::require;
 use crate::jitter::Jitter;
 use crate::nanos::Nanos;
-use crate::resend::{Plan, Resend, Rule};
+use crate::resend::Plan;
 use crate::retry_after::DEFAULT_MAX_WAIT;
+use crate::run::{Resend, Rule};
 use crate::{ConfigError, Decision, Error, HttpService, Reason, RetryBudget, Safety};
 
 type CustomRule = Arc<dyn Fn(&Facts<'_>) -> bool + Send + Sync>;
