@@ -57,12 +57,11 @@ impl PoolBuilder {
     pub fn build(self, nodes: impl IntoIterator<Item = Node>) -> Result<Pool, ConfigError> {
         let nodes: Vec<Node> = nodes.into_iter().collect();
         require!(nodes.iter().any(|node| node.weight > 0), "a pool needs at least one node with a weight above 0");
-        let mut names = HashSet::new();
+        let (shared, mut names) = (self.share()?, HashSet::new());
         for node in &nodes {
             require!(names.insert(node.name()), "two nodes are named {:?}; list it once, with a weight", node.name());
-            self.active.iter().try_for_each(|checks| checks.check_node(node))?;
+            shared.prober.iter().try_for_each(|prober| prober.check_node(node))?;
         }
-        let shared = self.share()?;
         shared.change_nodes(nodes.into_iter().map(|node| (node.name().into(), Some(node))));
         Ok(Pool(shared))
     }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use surefoot::ConfigError;
 
 use super::{Counts, check_span, check_statuses, setters};
-use crate::{Node, Probe, Verdict, require};
+use crate::{Probe, Verdict, require};
 
 /// Settings for probing nodes in the background.
 ///
@@ -98,10 +98,6 @@ impl ActiveChecks {
         );
         check_statuses(self.healthy_statuses.iter().chain(self.unhealthy_statuses.iter().flatten()))?;
         self.probe.check()
-    }
-
-    pub(crate) fn check_node(&self, node: &Node) -> Result<(), ConfigError> {
-        self.probe.check_node(node)
     }
 
     pub(super) fn pause(&self, is_healthy: bool) -> Duration {

@@ -13,7 +13,7 @@ use super::Source;
 use crate::member::Member;
 use crate::pool::Shared;
 use crate::task::Task;
-use crate::{ActiveChecks, Verdict};
+use crate::{ActiveChecks, Node, Verdict};
 
 #[derive(Clone)]
 pub(crate) struct Prober {
@@ -28,10 +28,14 @@ impl Prober {
         Ok(Self { permits: Arc::new(Semaphore::new(checks.concurrency.into())), checks: Arc::new(checks), runtime })
     }
 
+    pub(crate) fn check_node(&self, node: &Node) -> Result<(), ConfigError> {
+        self.checks.probe.check_node(node)
+    }
+
     pub(crate) fn start(&self, pool: Weak<Shared>, member: &Arc<Member>) -> Task {
         let (prober, member) = (self.clone(), member.clone());
         Task::spawn(&self.runtime, async move {
-            if let Err(error) = prober.checks.check_node(&member.node) {
+            if let Err(error) = prober.check_node(&member.node) {
                 return tracing::warn!(%error, "a discovered node is not probed");
             }
             loop {
