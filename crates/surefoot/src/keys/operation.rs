@@ -19,9 +19,9 @@ use crate::{Body, Error, Outcome};
 /// Clones share their state, and the layers keep it up to date.
 ///
 /// With the `serde` feature it can be stored, with no body and no credentials. What is stored cannot
-/// know of later sends, so a loaded operation always counts as possibly applied. Calls that
-/// overlap in one process never both send it unprotected, but two loaded copies know nothing of each
-/// other: load one at a time.
+/// know of later sends, so a loaded operation always counts as possibly applied. Overlapping calls
+/// of one operation never both send it unprotected, but two loaded copies know nothing of each other,
+/// even in one process: load one at a time.
 ///
 /// ```
 /// # use surefoot::{Body, Client, Operation, Provider};
