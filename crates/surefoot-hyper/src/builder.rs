@@ -116,8 +116,8 @@ impl Builder {
 
     pub(crate) fn assemble(mut self) -> Transport {
         let connector = self.take_connector().timeout(self.timeouts.connect);
-        // hyper-util's own retry has no limit, and dials again for each request that was waiting
-        // on a failed HTTP/2 dial. With it off, every send and dial passes the layers' gate.
+        // hyper-util's own retry has no limit and would dial while we report a later phase.
+        // With it off, every send and dial passes the layers' gate.
         self.client.retry_canceled_requests(false).http2_only(self.http2_only);
         Transport(Arc::new(Shared {
             client: self.client.build(connector),

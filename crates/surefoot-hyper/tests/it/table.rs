@@ -1,11 +1,15 @@
 //! The default decision table, cell by cell, over both protocols.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
-use futures_util::future::join_all;
+use bytes::Bytes;
+use futures_util::{StreamExt, future::join_all, stream};
 use http::{Method, Request};
+use http_body::Frame;
+use http_body_util::StreamBody;
 use surefoot::{
-    Body, DeadlineLayer, IdempotencyKeyLayer, Outcome, Provider, Report, RetryAfterLayer, RetryPolicyLayer, Safety,
+    Body, DeadlineLayer, ErrorKind, IdempotencyKeyLayer, Outcome, Provider, Report, RetryAfterLayer, RetryPolicyLayer,
+    Safety,
 };
 use surefoot_hyper::Timeouts;
 use surefoot_test::Script;
@@ -74,10 +78,15 @@ fn row(script: impl Fn(Script) -> Script + 'static) -> Row {
 impl Row {
     async fn reads(self, cells: [Cell; 3]) {
         let cases = self.protocols.iter().flat_map(|&protocol| CALLERS.map(|caller| (protocol, caller)));
-        join_all(cases.map(|(protocol, (column, method, class, preset))| {
-            self.check(protocol, method, class, preset, cells[column])
-        }))
-        .await;
+        let checks = cases.map(|(protocol, (column, method, class, preset))| {
+            (class, self.check(protocol, method, class, preset, cells[column]))
+        });
+        // Keyed calls run alone: fingerprinting a large body would hold up the others' timers.
+        let (keyed, plain): (Vec<_>, Vec<_>) = checks.partition(|(class, _)| *class == Class::Keyed);
+        join_all(plain.into_iter().map(|(_, check)| check)).await;
+        for (_, check) in keyed {
+            check.await;
+        }
     }
 
     async fn check(&self, protocol: Protocol, method: Method, class: Class, preset: Preset, cell: Cell) {
@@ -103,6 +112,7 @@ impl Row {
         };
 
         let report = answer.as_ref().map_or_else(|error| error.report().clone(), Report::of);
+        assert!(!answer.is_err_and(|error| error.kind() == ErrorKind::Deadline), "{case}: {report:?}");
         let attempts = if cell == Retry { 2 } else { 1 };
         assert_eq!(report.attempts().len(), attempts, "{case}: {report:?}");
         until(|| script.attempts() >= attempts).await;
@@ -127,8 +137,11 @@ async fn a_network_error_after_sending_is_retried_unless_it_is_a_write() {
 
 #[tokio::test]
 async fn a_send_timeout_is_retried_only_by_a_patient_and_safe_caller() {
-    // More than the socket buffers hold. The zeroed pages are never touched beyond what is sent.
-    let body = || Body::from(vec![0; 16 << 20]);
+    // 16 MiB, which is more than the socket buffers hold, and reopenable, so that it can be retried.
+    let body = || {
+        let frames = || stream::repeat_with(|| Ok::<_, Infallible>(Frame::data(Bytes::from_static(&[0; 16 << 10]))));
+        Body::reopenable(move || Ok::<_, Infallible>(StreamBody::new(frames().take(1024))))
+    };
     let stalled = row(|script| script.hang().after_reading(0));
     let timeouts = Timeouts::new().send(SHORT);
     Row { body, timeouts, ..stalled }.reads([StopUncertain, Stop, Retry]).await;
