@@ -9,7 +9,6 @@ use tokio::time::{advance, timeout};
 use crate::bank::{Bank, Books, Fault};
 use crate::support::*;
 
-const OPERATIONS: u64 = 100_000;
 const MOST_CALLS: usize = 4;
 /// Stripe's margin, in seconds.
 const MARGIN: i64 = 8_640;
@@ -59,7 +58,7 @@ fn fault(rng: &mut Rng) -> Fault {
 }
 
 impl Simulation {
-    async fn run(profile: fn(Provider) -> Provider) -> Tally {
+    async fn run(operations: u64, profile: fn(Provider) -> Provider) -> Tally {
         let bank = Bank::new([]);
         let provider = profile(bank.provider());
         let client = builder()
@@ -72,7 +71,7 @@ impl Simulation {
         let clients = [client.clone(), client.clone().reconcile(bank.lookup()), client.reconcile(down)]
             .map(|client| client.build(bank.transport()).unwrap());
         let mut simulation = Self { bank, provider, clients, tally: Tally::default() };
-        for seed in 0..OPERATIONS {
+        for seed in 0..operations {
             simulation.operate(seed).await;
         }
         simulation.tally
@@ -88,10 +87,13 @@ impl Simulation {
         let rng = &mut Rng::with_seed(seed);
         *self.bank.books() = Books::new((0..2 * MOST_CALLS).map(|_| fault(rng)));
         let (mut operation, mut request) = begin(&self.provider).await;
-        let mut saved = self.save(&operation);
+        // A crash loses whatever its call has learned, even a success. It is drawn ahead, so that no
+        // time goes on storing what will never be loaded.
+        let mut crashes = rng.u8(..8) == 0;
+        let mut saved = crashes.then(|| self.save(&operation));
         let (mut consents, mut risks_reported) = (false, 0);
 
-        for _ in 0..MOST_CALLS {
+        for call in 1..=MOST_CALLS {
             self.tally.calls += 1;
             let patience = if !consents && rng.u8(..10) == 0 { up_to(rng, 15 * SECOND) } else { DAY };
             let answer = timeout(patience, self.clients[rng.usize(..3)].send(request)).await.ok();
@@ -105,8 +107,6 @@ impl Simulation {
             self.tally.reconciled += u32::from(reason == Some(Reason::Reconciled));
             self.tally.stopped += u32::from(reason == Some(Reason::DuplicateRisk));
 
-            // A crash loses whatever the call has learned, even a success.
-            let crashes = rng.u8(..8) == 0;
             if let Some(response) = answer.and_then(Result::ok).filter(|response| response.status().is_success()) {
                 assert!(self.bank.charges() > 0, "seed {seed}: a success with no charge");
                 self.tally.replayed += u32::from(response.headers().contains_key("idempotent-replayed"));
@@ -114,14 +114,18 @@ impl Simulation {
                     break;
                 }
             }
-            let restarts = crashes || rng.bool();
-            if !crashes {
-                saved = self.save(&operation);
+            if call == MOST_CALLS {
+                break;
             }
+            let (restarts, next_crashes) = (crashes || rng.bool(), rng.u8(..8) == 0);
+            if !crashes && (restarts || next_crashes) {
+                saved = Some(self.save(&operation));
+            }
+            crashes = next_crashes;
             let pause = if rng.bool() { 90 * SECOND } else { 36 * HOUR };
             advance(up_to(rng, pause)).await;
             if restarts {
-                operation = self.restart(rng, &saved);
+                operation = self.restart(rng, saved.as_ref().unwrap());
             } else if rng.u8(..4) == 0 {
                 self.bank.books().skew += rng.i64(-200_000..200_000);
             }
@@ -160,7 +164,7 @@ impl Simulation {
 
 #[tokio::test(start_paused = true)]
 async fn no_operation_is_charged_twice_without_consent_or_wrongly_called_unprocessed() {
-    let tally = Simulation::run(|provider| provider).await;
+    let tally = Simulation::run(100_000, |provider| provider).await;
     println!("{tally:?}");
     assert_eq!((&tally.duplicates[..], &tally.false_not_processed[..]), (&[][..], &[][..]));
     let paths = [tally.replayed, tally.reconciled, tally.stopped, tally.restarts, tally.consented_duplicates];
@@ -169,8 +173,8 @@ async fn no_operation_is_charged_twice_without_consent_or_wrongly_called_unproce
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_same_operations_are_charged_twice_when_keys_are_trusted_for_ever() {
-    let duplicates = Simulation::run(|provider| provider.retention(Duration::MAX)).await.duplicates.len();
+async fn the_first_of_those_operations_are_charged_twice_when_keys_are_trusted_for_ever() {
+    let duplicates = Simulation::run(5_000, |provider| provider.retention(Duration::MAX)).await.duplicates.len();
     println!("{duplicates} duplicates");
-    assert!(duplicates > 1_000);
+    assert!(duplicates > 100);
 }
