@@ -76,7 +76,7 @@ fn payment_api(charges: Arc<AtomicUsize>, loses_reply: bool) -> Result<(Router, 
         let is_lost = loses_reply.swap(false, SeqCst);
         async move { if is_lost { std::future::pending().await } else { response } }
     });
-    Ok((Router::new().route("/charges", post(charge)).layer((lose, dedupe)), provider))
+    Ok((Router::new().route("/charges", post(charge)).layer(dedupe).layer(lose), provider))
 }
 
 pub(crate) async fn serve(app: Router) -> std::io::Result<SocketAddr> {
