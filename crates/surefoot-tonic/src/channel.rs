@@ -6,7 +6,6 @@ use std::task::{Context, Poll, ready};
 
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
-use http_body_util::combinators::MapErr;
 use surefoot::transport::grpc_timeout;
 use surefoot::{Body, Client, ClientBuilder, ConfigError, Deadline, Error, HttpBody};
 use tonic::Status;
@@ -14,9 +13,6 @@ use tower::Service;
 
 use crate::Transport;
 use crate::status::{into_result, status};
-
-/// The body of a [`Channel`]'s responses.
-pub type ResponseBody = MapErr<Body, fn(Error) -> Status>;
 
 /// Stands in for tonic's `Channel` in a generated client, with the layers in between.
 ///
@@ -51,7 +47,7 @@ where
     S: Service<Request<Body>, Response = Response<Body>, Error = Error>,
     B: HttpBody,
 {
-    type Response = Response<ResponseBody>;
+    type Response = Response<tonic::body::Body>;
     type Error = Status;
     type Future = ChannelFuture<S::Future>;
 
@@ -89,11 +85,11 @@ pin_project_lite::pin_project! {
 }
 
 impl<F: Future<Output = Result<Response<Body>, Error>>> Future for ChannelFuture<F> {
-    type Output = Result<Response<ResponseBody>, Status>;
+    type Output = Result<Response<tonic::body::Body>, Status>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let response = ready!(self.project().future.poll(cx)).map_err(status).and_then(into_result);
-        Poll::Ready(response.map(|response| response.map(|body| body.map_err(status as _))))
+        Poll::Ready(response.map(|response| response.map(|body| tonic::body::Body::new(body.map_err(status)))))
     }
 }
 

@@ -28,6 +28,6 @@ mod classify;
 mod status;
 mod transport;
 
-pub use self::channel::{Channel, ChannelFuture, ResponseBody};
+pub use self::channel::{Channel, ChannelFuture};
 pub use self::status::{http_status, report, status};
 pub use self::transport::{Transport, TransportFuture};

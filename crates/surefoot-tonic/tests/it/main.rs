@@ -1,0 +1,8 @@
+//! A generated client over the layers, against real servers on loopback.
+
+mod connections;
+mod deadlines;
+mod retries;
+mod statuses;
+mod streams;
+mod support;
