@@ -1,5 +1,6 @@
 //! The top of a stack: what the application calls.
 
+use std::fmt;
 use std::sync::Arc;
 
 use http::{HeaderMap, Method, Response};
@@ -8,16 +9,13 @@ use surefoot::{ClientBuilder, ConfigError, Error, Report};
 
 use crate::{RequestBuilder, Transport};
 
-/// As many as reqwest follows.
-const MAX_REDIRECTS: usize = 10;
-
 /// Stands in for `reqwest::Client`, with the layers between the request builder and the network.
 ///
 /// Clones are cheap, and share one connection pool and one retry budget.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Client(pub(crate) Arc<Shared>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub(crate) stack: surefoot::Client,
     /// For a redirect to another origin, where no key, declaration, signer or pool of `stack` holds.
@@ -44,24 +42,20 @@ impl Client {
     /// If the settings of either cannot work.
     pub fn new(policy: ClientBuilder, http: reqwest::ClientBuilder) -> Result<Self, ConfigError> {
         let transport = Transport::new(http)?;
-        Self::over(policy.build(transport.clone())?, transport)
+        Ok(Self::over(policy.build(transport.clone())?, transport))
     }
 
     /// Takes a stack of your own, such as one with a signer or a pool. A redirect to another origin
     /// goes around it, to `transport`.
-    ///
-    /// # Errors
-    ///
-    /// As [`ClientBuilder::build`].
-    pub fn over(stack: surefoot::Client, transport: Transport) -> Result<Self, ConfigError> {
-        // A policy of reqwest's cannot be run from here, and may be what keeps a request off a host.
-        let max_redirects = if transport.configured.redirect_policy { 0 } else { MAX_REDIRECTS };
-        let elsewhere = surefoot::Client::builder().build(transport.clone())?;
-        Ok(Self(Arc::new(Shared { stack, elsewhere, transport, headers: HeaderMap::new(), max_redirects })))
+    #[must_use]
+    pub fn over(stack: surefoot::Client, transport: Transport) -> Self {
+        let max_redirects = transport.configured.max_redirects;
+        let elsewhere = surefoot::Client::builder().build(transport.clone()).expect("the default policy is valid");
+        Self(Arc::new(Shared { stack, elsewhere, transport, headers: HeaderMap::new(), max_redirects }))
     }
 
     /// How many redirects a request may follow; one more is an error. With 0, a redirect is returned
-    /// as it is. The default is 10, or 0 if the reqwest builder was given a redirect policy.
+    /// as it is. The default is the reqwest builder's limit, or 0 if that has a custom policy.
     #[must_use]
     pub fn max_redirects(mut self, most: usize) -> Self {
         Arc::make_mut(&mut self.0).max_redirects = most;
@@ -93,6 +87,13 @@ impl Client {
     pub async fn execute(&self, request: reqwest::Request) -> Result<reqwest::Response, Error> {
         let request = reqwest::RequestBuilder::from_parts(self.0.transport.http.clone(), request);
         RequestBuilder::new(self.clone(), request).send().await
+    }
+}
+
+/// Shows no default header, since one may be a credential.
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("max_redirects", &self.0.max_redirects).finish_non_exhaustive()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The bottom of a stack: one attempt through reqwest.
 
 use std::error::Error as _;
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll};
@@ -24,7 +25,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 ///
 /// It is always ready, follows no redirects, and its clones share one connection pool. Its errors
 /// hold no URL, since a query can hold a secret.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Transport {
     pub(crate) http: reqwest::Client,
     pub(crate) configured: Configured,
@@ -97,6 +98,13 @@ impl<B: HttpBody> Service<Request<B>> for Transport {
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         Box::pin(self.clone().send(Dispatch::of(&request), request.map(Body::new)))
+    }
+}
+
+/// reqwest's own would show its default headers.
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transport").field("signals", &self.signals).finish_non_exhaustive()
     }
 }
 

@@ -22,12 +22,20 @@
 //!
 //! A tonic *server* needs nothing from this crate but [`status`]: give `Server::layer` an
 //! [`InboundLayer`](surefoot::InboundLayer) and a [`DeadlineLayer`](surefoot::DeadlineLayer).
+//!
+//! # Features
+//!
+//! - `pool`: `health_probe`, for the active checks of a `surefoot_pool::Pool` over channels.
 
 mod channel;
 mod classify;
+#[cfg(feature = "pool")]
+mod health;
 mod status;
 mod transport;
 
 pub use self::channel::{Channel, ChannelFuture};
+#[cfg(feature = "pool")]
+pub use self::health::health_probe;
 pub use self::status::{http_status, report, status};
 pub use self::transport::{Transport, TransportFuture};

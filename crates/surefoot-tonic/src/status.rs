@@ -74,7 +74,7 @@ impl std::fmt::Debug for Answered {
 /// but would drop the report with the response's extensions.
 pub(crate) fn into_result(response: Response<Body>) -> Result<Response<Body>, Status> {
     let http = response.status();
-    if response.headers().get(Status::GRPC_STATUS).map_or(http == StatusCode::OK, |code| code == "0") {
+    if response.headers().get("grpc-status").map_or(http == StatusCode::OK, |code| code == "0") {
         return Ok(response);
     }
     let report = Report::of(&response);
@@ -84,9 +84,9 @@ pub(crate) fn into_result(response: Response<Body>) -> Result<Response<Body>, St
     if metadata.get_bin(DETAILS).is_some_and(|details| details.to_bytes().is_err()) {
         metadata.remove_bin(DETAILS);
     }
-    let mut status = Status::from_header_map(metadata.as_ref()).unwrap_or_else(|| {
-        Status::with_metadata(code_for(http), format!("the server answered HTTP {http} and no gRPC status"), metadata)
-    });
+    // An error page's headers are not metadata: passed on, its length would break the next response.
+    let mut status = Status::from_header_map(metadata.as_ref())
+        .unwrap_or_else(|| Status::new(code_for(http), format!("the server answered HTTP {http} and no gRPC status")));
     status.set_source(Arc::new(Answered(report)));
     Err(status)
 }

@@ -72,7 +72,7 @@ async fn a_signer_in_the_stack_signs_nothing_for_another_origin() {
         request.headers_mut().extend(secret("x-signature", false));
         request
     });
-    Client::over(policy().build(signed).unwrap(), transport).unwrap().get(url).send().await.unwrap();
+    Client::over(policy().build(signed).unwrap(), transport).get(url).send().await.unwrap();
     assert_eq!((secrets_seen(&home), secrets_seen(&stranger)), (vec![1], vec![0]));
 }
 
@@ -93,4 +93,11 @@ async fn no_error_holds_a_query() {
         let shown: String = causes.map(|cause| format!("{cause} {cause:?}")).collect();
         assert!(!shown.contains("secret"), "{shown}");
     }
+}
+
+#[test]
+fn debug_shows_no_default_header() {
+    let transport = Transport::new(http().default_headers(secret("authorization", false))).unwrap();
+    let client = client().default_headers(secret("authorization", false));
+    assert!(!format!("{transport:?} {client:?} {:?}", client.get("http://localhost/?secret")).contains("secret"));
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use futures_util::stream;
 use http::StatusCode;
+use reqwest::redirect::Policy;
 use surefoot::{DeadlineLayer, ErrorKind, Outcome, Provider, RetryPolicyLayer};
 use surefoot_reqwest::{Client, report};
 use surefoot_test::Script;
@@ -110,12 +111,19 @@ async fn a_redirect_to_another_scheme_is_an_error_that_remembers_the_write() {
 }
 
 #[tokio::test]
-async fn redirects_can_be_turned_off_here_or_in_reqwest() {
-    let script = redirect(302, "/");
-    let (_server, url) = serve(&script).await;
-    let by_reqwest = Client::new(policy(), http().redirect(reqwest::redirect::Policy::none())).unwrap();
-    for client in [client().max_redirects(0), by_reqwest] {
-        assert_eq!(client.get(&url).send().await.unwrap().status(), 302);
+async fn the_limit_can_be_set_here_or_in_reqwest() {
+    let by_reqwest = |redirects| Client::new(policy(), http().redirect(redirects)).unwrap();
+    let clients = [
+        (client().max_redirects(0), 1),
+        (client().max_redirects(2), 3),
+        (by_reqwest(Policy::none()), 1),
+        (by_reqwest(Policy::limited(2)), 3),
+        (by_reqwest(Policy::custom(|attempt| attempt.stop())), 1),
+    ];
+    for (client, legs) in clients {
+        let script = redirect(302, "/");
+        let (_server, url) = serve(&script).await;
+        let status = client.get(url).send().await.ok().map(|response| response.status());
+        assert_eq!((status, script.attempts()), ((legs == 1).then_some(StatusCode::FOUND), legs));
     }
-    assert_eq!(script.attempts(), 2);
 }

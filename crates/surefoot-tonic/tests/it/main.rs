@@ -2,6 +2,7 @@
 
 mod connections;
 mod deadlines;
+mod pool;
 mod retries;
 mod statuses;
 mod streams;

@@ -31,6 +31,7 @@ async fn a_proxys_error_page_gets_its_grpc_code_and_a_report() {
         let server = Script::new().status(http).body("<html>no</html>").serve_http2().await.unwrap();
         let status = connect(reads(), server.addr()).check(tea()).await.unwrap_err();
         assert_eq!((status.code(), summary(&status).2), (code, attempts));
+        assert!(status.metadata().is_empty());
     }
 }
 

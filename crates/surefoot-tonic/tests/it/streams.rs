@@ -88,3 +88,15 @@ async fn a_headers_only_deadline_lets_a_stream_live_on() {
     assert!(client.track(late).await.unwrap().into_inner().message().await.unwrap().is_some());
     assert_eq!(header(&warehouse.calls()[0], "grpc-timeout"), None);
 }
+
+#[tokio::test]
+async fn the_deadline_lets_go_of_an_open_client_stream() {
+    let (mut client, warehouse) = serve(writes().deadline(2 * SHORT), []);
+    let (send, messages) = mpsc::unbounded_channel();
+    send.send(tea()).unwrap();
+    let status = soon(client.restock(UnboundedReceiverStream::new(messages))).await.unwrap_err();
+    assert_eq!((status.code(), summary(&status).0), (Code::DeadlineExceeded, Outcome::Uncertain));
+    soon(send.closed()).await;
+    tokio::time::sleep(SHORT).await;
+    println!("PARTIAL {}", warehouse.stock("tea"));
+}
