@@ -29,13 +29,16 @@
 
 mod channel;
 mod classify;
+mod future;
 #[cfg(feature = "pool")]
 mod health;
 mod status;
 mod transport;
+mod watch;
 
 pub use self::channel::{Channel, ChannelFuture};
+pub use self::future::TransportFuture;
 #[cfg(feature = "pool")]
 pub use self::health::health_probe;
 pub use self::status::{http_status, report, status};
-pub use self::transport::{Transport, TransportFuture};
+pub use self::transport::Transport;

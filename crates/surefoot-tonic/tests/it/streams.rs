@@ -1,5 +1,7 @@
 //! The three streaming kinds.
 
+use std::time::Duration;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use surefoot::{DeadlineLayer, Outcome, Reason};
 use surefoot_hosts::{Fault, Item};
@@ -90,13 +92,30 @@ async fn a_headers_only_deadline_lets_a_stream_live_on() {
 }
 
 #[tokio::test]
-async fn the_deadline_lets_go_of_an_open_client_stream() {
-    let (mut client, warehouse) = serve(writes().deadline(2 * SHORT), []);
+async fn a_client_stream_that_is_cut_off_is_not_applied_as_if_whole() {
+    // Stalling the thread lets tonic's timers fire together with ours.
+    for stall in [Duration::ZERO, 3 * SHORT] {
+        let (mut client, warehouse) = serve(writes().deadline(2 * SHORT), []);
+        let (send, messages) = mpsc::unbounded_channel();
+        send.send(tea()).unwrap();
+        let mut call = Box::pin(client.restock(UnboundedReceiverStream::new(messages)));
+        tokio::time::timeout(SHORT / 2, &mut call).await.unwrap_err();
+        std::thread::sleep(stall);
+        let status = soon(call).await.unwrap_err();
+        assert_eq!((status.code(), summary(&status).0), (Code::DeadlineExceeded, Outcome::Uncertain));
+
+        soon(send.closed()).await;
+        // A later call on the connection is answered only after the reset has been seen.
+        assert_eq!(client.check(tea_within(PATIENCE)).await.unwrap().get_ref().quantity, 100);
+        assert_eq!(warehouse.stock("tea"), 100);
+    }
+}
+
+#[tokio::test]
+async fn a_bidirectional_stream_stops_sending_at_the_deadline() {
+    let (mut client, _) = serve(writes().deadline(2 * SHORT), []);
     let (send, messages) = mpsc::unbounded_channel();
-    send.send(tea()).unwrap();
-    let status = soon(client.restock(UnboundedReceiverStream::new(messages))).await.unwrap_err();
-    assert_eq!((status.code(), summary(&status).0), (Code::DeadlineExceeded, Outcome::Uncertain));
+    let mut answers = client.track(UnboundedReceiverStream::new(messages)).await.unwrap().into_inner();
+    assert_eq!(soon(answers.message()).await.unwrap_err().code(), Code::DeadlineExceeded);
     soon(send.closed()).await;
-    tokio::time::sleep(SHORT).await;
-    println!("PARTIAL {}", warehouse.stock("tea"));
 }
