@@ -82,6 +82,19 @@ async fn a_closed_port_is_unavailable_and_not_processed() {
 }
 
 #[tokio::test]
+async fn a_stream_refused_before_its_first_message_delivers_each_byte_once() {
+    let script = Script::new().refuse().ok();
+    let server = script.serve_http2().await.unwrap();
+    let late = stream::once(async {
+        tokio::time::sleep(SHORT).await;
+        tea()
+    });
+    soon(connect(writes(), server.addr()).track(late)).await.unwrap();
+    let bodies: Vec<_> = script.history().into_iter().map(|attempt| attempt.body).collect();
+    assert_eq!(bodies, [&b""[..], b"\0\0\0\0\x07\x0a\x03tea\x10\x01"]);
+}
+
+#[tokio::test]
 async fn a_stream_with_no_message_yet_is_not_taken_for_unsent() {
     let script = Script::new().apply_then_close().after_reading(0);
     let server = script.serve_http2().await.unwrap();

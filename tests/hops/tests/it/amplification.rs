@@ -10,6 +10,7 @@ use hyper_util::client::legacy;
 use hyper_util::rt::TokioExecutor;
 use surefoot::transport::Signals;
 use surefoot::{Body, ClientBuilder, DeadlineLayer, FallbackLayer, OriginLayer};
+use surefoot_pool::{Node, Pool};
 use surefoot_test::Script;
 use tower::{Layer, ServiceExt};
 
@@ -143,6 +144,17 @@ async fn a_caller_still_falls_back_after_a_failure_that_was_retried_below() {
     let caller =
         Hyper.serve(HOUR, Signals::default(), middle).await.caller(policy().fallback(FallbackLayer::new(cache)));
     assert_eq!((caller(HeaderMap::new()).await.as_u16(), calls.load(Ordering::SeqCst)), (200, 3));
+}
+
+#[tokio::test]
+async fn an_overloaded_nodes_sibling_is_still_tried() {
+    let (overloaded, calls) = leaf(|_| Some(503));
+    let overloaded = Axum.serve(HOUR, Signals::default(), overloaded).await;
+    let sibling = Axum.serve(HOUR, Signals::default(), leaf(|_| Some(200)).0).await;
+    let node = |hop: Hop| Node::uri(&hop.address.to_string(), surefoot_hyper::transport()).unwrap();
+    let pool = Pool::builder().build([node(overloaded), node(sibling).priority(-1)]).unwrap();
+    let response = policy().build(pool).unwrap().send(Request::new(Body::empty())).await.unwrap();
+    assert_eq!((response.status().as_u16(), calls.load(Ordering::SeqCst)), (200, 1));
 }
 
 #[tokio::test]

@@ -53,7 +53,7 @@ fn table() -> Vec<Case> {
         ("500",                  Read,       |s| s.status(500).ok(),                 (Status(500),    ANSWERED,     NotRetryable,       1, 0)),
         ("429, short wait",      Read,       |s| s.status(429).retry_after(0).ok(),  (Status(200),    ANSWERED,     Answered,           2, 1)),
         ("429, long wait",       Read,       |s| s.status(429).retry_after(99).ok(), (Status(429),    ANSWERED,     WaitTooLong,        1, 0)),
-        ("body cut off",         Read,       |s| s.ok().body("ab").cut_body().after(BRIEF).ok(), (Cut, ANSWERED,    ResponseBegun,      1, 1)),
+        ("body cut off",         Read,       |s| s.ok().body("ab").cut_body(),       (Cut,            ANSWERED,     ResponseBegun,      1, 1)),
     ]
 }
 

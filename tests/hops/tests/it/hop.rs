@@ -147,8 +147,9 @@ impl Hop {
             _ => client.build().unwrap().get(url),
         };
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
-        let response = Ok(Response::from(soon(request.send()).await.unwrap()));
-        (Ending::of(&response).status().unwrap(), response.unwrap().into_parts().0.headers)
+        let response = Response::from(soon(request.send()).await.unwrap());
+        let headers = response.headers().clone();
+        (Ending::of(&Ok(response)).status().unwrap(), headers)
     }
 }
 
