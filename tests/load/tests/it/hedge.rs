@@ -5,11 +5,11 @@ use futures_util::{StreamExt, stream};
 use http::Request;
 use http_body::Frame;
 use http_body_util::StreamBody;
-use surefoot::transport::Dispatch;
 use surefoot::{
     Body, Client, ClientBuilder, DeadlineLayer, Decision, Ending, ErrorKind, HedgeLayer, Outcome, Phase, Provider,
     Reason, RetryBudget, RetryPolicyLayer, Safety,
 };
+use surefoot_pool::{Node, Pool};
 use surefoot_test::Script;
 use tokio::time::{Instant, sleep, timeout};
 use tower::{ServiceBuilder, ServiceExt};
@@ -152,18 +152,21 @@ async fn a_replay_safe_body_is_hedged_only_once_it_is_all_recorded() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hedge_goes_to_another_node_or_is_not_sent() {
-    for (nodes, expected) in [(&["a", "b"][..], &["a", "b"][..]), (&["a"], &["a"])] {
-        let pool = Script::new().ok().after(ms(100)).ok().map_request(move |request: Request<Body>| {
-            let dispatch = Dispatch::of(&request);
-            let tried = dispatch.tried_nodes().len();
-            dispatch.set_node(nodes[tried].into(), tried + 1 < nodes.len());
-            request
-        });
-        let report = report(&hedging().build(pool).unwrap().send(get()).await);
-        let used: Vec<_> = report.attempts().iter().filter_map(|attempt| attempt.node.as_deref()).collect();
-        assert_eq!(used, expected);
-    }
+async fn a_hedge_goes_to_another_node() {
+    let (stuck, healthy) = (Script::new().hang(), Script::new().ok());
+    let pool = Pool::builder().build([Node::new("stuck", stuck.clone()), Node::new("healthy", healthy.clone())]);
+    let client = hedging().build(pool.unwrap()).unwrap();
+
+    assert_eq!(in_turn(&client, 4).await, 4);
+    assert!(stuck.attempts() >= 2);
+    assert_eq!(healthy.attempts(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_s_only_node_gets_no_hedge() {
+    let only = Script::new().ok().after(ms(100));
+    let client = hedging().build(Pool::builder().build([Node::new("only", only.clone())]).unwrap()).unwrap();
+    assert_eq!((in_turn(&client, 1).await, only.attempts()), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,6 +13,14 @@ fn request(server: &Server) -> Request<Body> {
     Request::get(server.uri("/items")).body(Body::empty()).unwrap()
 }
 
+/// The failures fall at random places, which are the same in every run.
+fn one_in_twenty_fails() -> Script {
+    let mut statuses: Vec<_> = (0..1_000).map(|step| if step < 50 { 503 } else { 200 }).collect();
+    fastrand::Rng::with_seed(7).shuffle(&mut statuses);
+    let add = |script: Script, status| if status == 200 { script.ok() } else { script.status(status) };
+    statuses.into_iter().fold(Script::new(), add).cycle()
+}
+
 async fn successes(client: &Client, server: &Server, calls: usize) -> usize {
     let answers = stream::iter(0..calls).map(|_| client.send(request(server))).buffer_unordered(32);
     answers.filter(|answer| std::future::ready(is_ok(answer))).count().await
@@ -35,14 +43,14 @@ async fn a_total_outage_adds_at_most_two_percent() {
 async fn independent_failures_are_hidden() {
     // Which call meets which failure depends on timing. This many keep chance far from the limit.
     let calls = 3 * CALLS;
-    let upstream = failing_by_chance(0.05, 997).cycle();
+    let upstream = one_in_twenty_fails();
     let server = upstream.serve().await.unwrap();
     let client = three_attempts().build(surefoot_hyper::transport()).unwrap();
 
     let succeeded = successes(&client, &server, calls).await;
     let failed_attempts = upstream.attempts() - upstream.effects();
     println!("{succeeded} of {calls} calls succeeded; {failed_attempts} attempts failed");
-    assert!(failed_attempts * 100 >= upstream.attempts() * 4);
+    assert!(failed_attempts * 1_000 >= upstream.attempts() * 48);
     assert!(succeeded * 1_000 >= calls * 999);
 }
 

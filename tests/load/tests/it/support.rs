@@ -54,12 +54,6 @@ pub(crate) async fn together(client: &Client, calls: usize) -> Vec<Answer> {
     futures_util::future::join_all((0..calls).map(|_| client.send(get()))).await
 }
 
-/// A script in which each of `steps` attempts fails with a 503 by this chance, the same in every run.
-pub(crate) fn failing_by_chance(chance: f64, steps: usize) -> Script {
-    let mut random = fastrand::Rng::with_seed(7);
-    (0..steps).fold(Script::new(), |script, _| if random.f64() < chance { script.status(503) } else { script.ok() })
-}
-
 /// Counts the attempts whose futures are still alive.
 #[derive(Clone, Default)]
 pub(crate) struct Running(Arc<AtomicUsize>);
