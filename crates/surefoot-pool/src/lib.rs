@@ -25,7 +25,7 @@
 //!
 //! None is on by default.
 //!
-//! - `metrics`: the gauge `surefoot_node_healthy`, with a `node` label.
+//! - `metrics`: the gauge `surefoot_node_healthy`, with a `node` label: 1, 0, or NaN once it has left.
 //! - `serde`: [`ActiveChecks`], [`PassiveChecks`] and [`Balance`] from a file.
 
 mod acquire;

@@ -55,6 +55,7 @@ fn announce(node: &str, was: Option<bool>, is: Option<bool>) {
         (None, _) => tracing::debug!(node, "node joined the pool"),
         (_, None) => tracing::debug!(node, "node left the pool"),
     }
+    // A series cannot be deleted, and 0 would report a node that has left as unhealthy for ever.
     #[cfg(feature = "metrics")]
-    metrics::gauge!("surefoot_node_healthy", "node" => node.to_owned()).set(u8::from(is == Some(true)));
+    metrics::gauge!("surefoot_node_healthy", "node" => node.to_owned()).set(is.map_or(f64::NAN, f64::from));
 }

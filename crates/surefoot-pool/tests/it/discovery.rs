@@ -8,15 +8,15 @@ use tower::discover::Change;
 
 use crate::support::*;
 
-struct Registry(UnboundedSender<Result<Change<u8, Node>, &'static str>>);
+pub(crate) struct Registry(UnboundedSender<Result<Change<u8, Node>, &'static str>>);
 
 impl Registry {
-    fn behind(builder: PoolBuilder) -> (Self, Pool) {
+    pub(crate) fn behind(builder: PoolBuilder) -> (Self, Pool) {
         let (sender, mut changes) = unbounded_channel();
         (Self(sender), builder.discover(stream::poll_fn(move |cx| changes.poll_recv(cx))).unwrap())
     }
 
-    async fn apply(&self, changes: impl IntoIterator<Item = Change<u8, Node>>) {
+    pub(crate) async fn apply(&self, changes: impl IntoIterator<Item = Change<u8, Node>>) {
         changes.into_iter().for_each(|change| self.0.send(Ok(change)).unwrap());
         sleep(ms(1)).await;
     }

@@ -2,11 +2,13 @@ use std::sync::Arc;
 
 use metrics::{Counter, Gauge, GaugeFn, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 use parking_lot::Mutex;
-use surefoot_pool::{PassiveChecks, Pool};
+use surefoot_pool::{Node, PassiveChecks, Pool};
 use surefoot_test::Script;
 use tower::ServiceExt;
+use tower::discover::Change;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
+use crate::discovery::Registry;
 use crate::support::*;
 
 /// Gauge settings and log events, in order.
@@ -55,10 +57,12 @@ async fn each_change_of_health_is_one_event_and_one_gauge_setting() {
     let _logs = tracing::subscriber::set_default(tracing_subscriber::registry().with(journal.clone()));
     let _metrics = metrics::set_default_local_recorder(&journal);
 
-    let pool = pool_of(Pool::builder().passive(PassiveChecks::default()), [&Script::new().refuse().times(3).ok()]);
+    let (registry, pool) = Registry::behind(Pool::builder().passive(PassiveChecks::default()));
+    registry.apply([Change::Insert(1, Node::new("a", Script::new().refuse().times(3).ok()))]).await;
     for _ in 0..10 {
         _ = pool.clone().oneshot(get()).await;
     }
+    registry.apply([Change::Remove(1)]).await;
     let expected = [
         "DEBUG node joined the pool \"a\"",
         "surefoot_node_healthy node=a 1",
@@ -66,6 +70,8 @@ async fn each_change_of_health_is_one_event_and_one_gauge_setting() {
         "surefoot_node_healthy node=a 0",
         "INFO node is healthy again \"a\"",
         "surefoot_node_healthy node=a 1",
+        "DEBUG node left the pool \"a\"",
+        "surefoot_node_healthy node=a NaN",
     ];
     assert_eq!(*journal.0.lock(), expected);
 }
