@@ -94,7 +94,6 @@ pub use self::safety::Safety;
 
 /// The services that the layers make, and their futures. They rarely need naming.
 pub mod service {
-    pub use crate::client::ClientFuture;
     pub use crate::inbound::{Inbound, InboundFuture};
     pub use crate::origin::Origin;
     pub use crate::run::{Limit, Resend, ResponseFuture};

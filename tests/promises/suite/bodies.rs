@@ -137,6 +137,28 @@ async fn reading_a_body_stops_at_the_limit() {
     assert!(Body::empty().frame().await.is_none());
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_head_of_any_shape_is_replayed_exactly() {
+    let long = format!("/{}", "a".repeat(60_000));
+    for uri in
+        ["*", "/", "shop.test:443", "http://shop.test", "http://shop.test?a", "ws://u:p@[::1]:1/é?a={1}", &long]
+    {
+        let request =
+            Request::builder().method("PROPFIND").uri(uri).version(http::Version::HTTP_2).extension(Safety::Read);
+        let request = request.header("empty", "").header("raw", &b"\xff\t: x"[..]).header("cookie", "c".repeat(70_000));
+        let upstream = Script::new().reset().ok();
+        let stack = RetryPolicyLayer::default().layer(upstream.clone());
+        stack.oneshot(request.header("empty", "").body(Body::empty()).unwrap()).await.unwrap();
+
+        let heads = upstream.history().into_iter().map(|mut seen| {
+            seen.headers.remove("x-request-is-retry");
+            (seen.method, seen.uri.to_string(), seen.version, seen.headers)
+        });
+        let heads: Vec<_> = heads.collect();
+        assert!(heads[0] == heads[1], "{uri}");
+    }
+}
+
 proptest! {
     #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 

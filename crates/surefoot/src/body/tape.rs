@@ -70,6 +70,11 @@ impl Recording {
         }
     }
 
+    /// Whether all of it is at hand, so that reading it takes no I/O.
+    pub(crate) fn is_in_memory(&self) -> bool {
+        !matches!(self.0, Source::Reopen(_)) && self.is_complete()
+    }
+
     /// The error that the body's own source gave. HTTP/2 hides it behind a reset.
     pub(crate) fn failure(&self) -> Option<Error> {
         let Source::Tape(tape) = &self.0 else { return None };

@@ -35,7 +35,7 @@ pub(crate) struct Inside {
 }
 
 impl Guard {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(state: &State, at: Position) -> Result<Self, Error> {
         let started = state.attempt(at).started;
         state.may_start(at, started).map_err(|kind| Error::bare(kind, Phase::Queue))?;
@@ -51,7 +51,7 @@ impl Guard {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&self, record: &Record) -> Inside {
         let nested = record.deadline(self.nested_by, self.body_deadline != Nanos::NEVER);
         Inside { _ambient: Ambient::set(nested), _span: self.span.entered() }

@@ -13,13 +13,12 @@ mod timer;
 mod timing;
 mod visit;
 
-use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-pub(crate) use self::guard::{Guard, Inside};
+pub(crate) use self::guard::Guard;
 pub(crate) use self::scope::Scope;
 pub(crate) use self::state::{State, Tried};
 pub(crate) use self::ticket::{Position, Ticket};
@@ -29,15 +28,10 @@ use crate::Deadline;
 use crate::nanos::Nanos;
 
 pub(crate) struct Record {
-    clock: Clock,
-    state: Mutex<State>,
-}
-
-/// The part of the record that needs no lock.
-pub(crate) struct Clock {
     start: Instant,
     /// Unset while the call is a plain first attempt, which needs no decision and no stored report.
     eventful: AtomicBool,
+    state: Mutex<State>,
 }
 
 impl Record {
@@ -45,18 +39,7 @@ impl Record {
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
-}
 
-impl Deref for Record {
-    type Target = Clock;
-
-    #[inline]
-    fn deref(&self) -> &Clock {
-        &self.clock
-    }
-}
-
-impl Clock {
     pub(crate) fn now(&self) -> Nanos {
         Nanos::since(self.start)
     }

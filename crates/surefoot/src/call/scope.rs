@@ -24,8 +24,8 @@ pub(crate) struct Scope {
     pub(crate) useful_attempt: Nanos,
     /// When the last retry may start.
     pub(crate) retry_by: Nanos,
-    /// The longest requested wait that a `RetryAfterLayer` takes.
-    pub(crate) longest_wait: Option<Nanos>,
+    /// The longest requested wait that every `RetryAfterLayer` takes, or `NEVER` if there is none.
+    pub(crate) longest_wait: Nanos,
 
     /// Whether a layer that can send the request again has seen it.
     pub(crate) resends: bool,
@@ -68,7 +68,7 @@ impl Scope {
             attempt_timeout: Nanos::NEVER,
             useful_attempt: Nanos(1),
             retry_by: Nanos::NEVER,
-            longest_wait: None,
+            longest_wait: Nanos::NEVER,
             resends: false,
             declared: None,
             cap: None,
@@ -120,7 +120,8 @@ impl Scope {
 
     /// The longest that a request is held for a wait that another call was told of.
     pub(crate) fn max_wait(&self) -> Nanos {
-        self.cooling().map(|cooling| cooling.max_wait).or(self.longest_wait).unwrap_or(DEFAULT_MAX_WAIT)
+        let longest = if self.longest_wait == Nanos::NEVER { DEFAULT_MAX_WAIT } else { self.longest_wait };
+        self.cooling().map_or(longest, |cooling| cooling.max_wait)
     }
 
     /// When the upstream's requested wait and the shared cool-down are both over.

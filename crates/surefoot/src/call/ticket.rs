@@ -66,9 +66,9 @@ impl Position {
         Self { depth: self.depth.saturating_add(descent.depth), ..self.with_backups(descent, u32::saturating_add) }
     }
 
-    /// The same position, less the fallbacks in `descent`.
-    pub(crate) fn without_backups(self, descent: Self) -> Self {
-        self.with_backups(descent, u32::saturating_sub)
+    /// The position before passing them.
+    pub(crate) fn before(self, descent: Self) -> Self {
+        Self { depth: self.depth - descent.depth, ..self.with_backups(descent, u32::saturating_sub) }
     }
 
     #[inline]

@@ -1,14 +1,15 @@
 //! A timer that is reused from call to call.
 //!
-//! Registering a `Sleep` and removing it again each take the runtime's timer lock. Moving a
-//! registered one to a later time takes none, so finished calls leave theirs for the next. A spare
+//! Registering a `Sleep` and removing it again each take the runtime's timer lock. So finished
+//! calls leave theirs registered for the next. A spare
 //! that nobody takes wakes its last task once, which futures must tolerate anyway.
 
 use std::cell::RefCell;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
 
 use tokio::runtime::{Handle, Id};
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 const MOST_SPARES: usize = 256;
@@ -29,11 +30,18 @@ pub(crate) struct Timer(Option<Armed>);
 impl Timer {
     pub(crate) fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
         let sleep = &mut self.0.get_or_insert_with(|| arm(when)).sleep;
-        if sleep.deadline() != when {
+        // Most calls end long before a spare fires, so one that is set too early is moved only if it does.
+        if sleep.deadline() > when {
             sleep.as_mut().reset(when);
         }
-        // Work that uses up the task's cooperative budget on every poll must not starve its timer.
-        std::pin::pin!(tokio::task::coop::unconstrained(sleep.as_mut())).poll(cx)
+        loop {
+            // Work that uses up the task's cooperative budget on every poll must not starve its timer.
+            ready!(pin!(unconstrained(sleep.as_mut())).poll(cx));
+            if sleep.deadline() == when {
+                return Poll::Ready(());
+            }
+            sleep.as_mut().reset(when);
+        }
     }
 }
 

@@ -7,13 +7,14 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::state::Tried;
-use super::{Clock, Guard, Position, Record, Scope, State, Ticket};
+use super::ticket::Stub;
+use super::{Position, Record, Scope, State, Ticket};
 use crate::events::Trace;
 use crate::http_service::Answer;
 use crate::inbound::Hop;
 use crate::nanos::Nanos;
 use crate::resend::Replay;
-use crate::{Deadline, Ending, Error, Report, Safety, keys};
+use crate::{Deadline, Ending, Report, Safety, keys};
 
 /// One run's part in one call, from the request's entry to the answer's exit.
 pub(crate) struct Visit {
@@ -28,9 +29,9 @@ pub(crate) struct Visit {
 
 /// What a layer sees while it registers its rules.
 pub(crate) struct Entry<'a> {
-    pub(crate) record: &'a Clock,
+    pub(crate) record: &'a Record,
     pub(crate) state: &'a mut State,
-    pub(crate) at: &'a mut Position,
+    pub(crate) at: &'a Position,
     pub(crate) request: &'a mut Parts,
     /// The snapshot, if an earlier attempt took one. A layer that alters the request must clear it.
     pub(crate) replay: &'a mut Option<Arc<Replay>>,
@@ -84,40 +85,40 @@ impl Entry<'_> {
 }
 
 impl Visit {
-    /// Joins the request's call, or starts one, and lets a run register its rules.
-    ///
-    /// Returns the error of `register`, or else the attempt's guard or what keeps it from starting.
-    #[inline(always)]
-    pub(crate) fn enter(
-        request: &mut Parts,
-        register: impl FnOnce(&mut Entry<'_>) -> Result<(), Error>,
-    ) -> (Self, Result<Result<Guard, Error>, Error>) {
-        let stub = request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take());
-        let (joined, mut at, mut replay) =
-            stub.map_or((None, Position::default(), None), |stub| (Some(stub.record), stub.at, stub.replay));
-        let (owns_call, stamps_report) = (joined.is_none(), replay.is_none());
-
-        // A new record is shared only once the rules are in it, which spares it a lock.
-        let (mut new, mut locked) = (None, None);
-        let (clock, state) = match &joined {
-            Some(record) => (&record.clock, &mut **locked.insert(record.lock())),
-            None => {
-                let Record { clock, state } = new.insert(start(request));
-                (&*clock, state.get_mut())
+    /// Joins the request's call, or starts one. Also returns the snapshot of a run that is sending
+    /// the request again.
+    #[inline]
+    pub(crate) fn open(request: &mut Parts) -> (Self, Option<Arc<Replay>>) {
+        match request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take()) {
+            Some(Stub { record, at, replay }) => {
+                (Self { record, at, stamps_report: replay.is_none(), owns_call: false }, replay)
             }
-        };
-        let mut entry = Entry { record: clock, state, at: &mut at, request, replay: &mut replay };
-        if stamps_report {
-            entry.begin_run(owns_call);
+            None => {
+                (Self { record: start(request), at: Position::default(), stamps_report: true, owns_call: true }, None)
+            }
+        }
+    }
+
+    /// Lets a run register its rules, and moves the request by `descent` to the run's bottom.
+    #[inline(always)]
+    pub(crate) fn register<T>(
+        &mut self,
+        request: &mut Parts,
+        descent: Position,
+        replay: &mut Option<Arc<Replay>>,
+        register: impl FnOnce(&mut Entry<'_>) -> T,
+    ) -> T {
+        self.at = self.at.after(descent);
+        let mut state = self.record.lock();
+        state.attempt_mut(self.at).depth = self.at.depth;
+        let mut entry = Entry { record: &self.record, state: &mut state, at: &self.at, request, replay };
+        if self.stamps_report {
+            entry.begin_run(self.owns_call);
         }
         let registered = register(&mut entry);
-        state.attempt_mut(at).depth = at.depth;
-        let guard = registered.map(|()| Guard::new(state, at));
-        drop(locked);
-
-        let record = joined.or_else(|| new.map(Arc::new)).expect("a call is joined or new");
-        request.extensions.insert(Ticket::new(record.clone(), at, None));
-        (Self { record, at, stamps_report, owns_call }, guard)
+        drop(state);
+        request.extensions.insert(Ticket::new(self.record.clone(), self.at, None));
+        registered
     }
 
     /// Notes what came back to the run, and lets it leave if `is_over` says so, under one lock.
@@ -171,22 +172,27 @@ impl Drop for Visit {
     }
 }
 
-#[inline(always)]
-fn start(request: &Parts) -> Record {
-    let state = State {
-        attempts: SmallVec::from_buf([Tried::new(Position::default(), Nanos::ZERO)]),
-        scopes: SmallVec::from_buf([Scope::new()]),
-        granted: 1,
-        retries: 0,
-        by_method: Safety::of(&request.method),
-        pinned: None,
-        settled: None,
-        reconciled: false,
-        duplicate_risk: false,
-        is_inbound: false,
-        is_upgrade: false,
-        hop: Hop::current(),
-        trace: Trace::start(request),
-    };
-    Record { clock: Clock { start: Instant::now(), eventful: AtomicBool::new(false) }, state: Mutex::new(state) }
+#[inline]
+fn start(request: &Parts) -> Arc<Record> {
+    // What takes a call is worked out first, so that the rest can be written straight to the heap.
+    let (hop, trace, start) = (Hop::current(), Trace::start(request), Instant::now());
+    Arc::new(Record {
+        start,
+        eventful: AtomicBool::new(false),
+        state: Mutex::new(State {
+            attempts: SmallVec::from_buf([Tried::new(Position::default(), Nanos::ZERO)]),
+            scopes: SmallVec::from_buf([Scope::new()]),
+            granted: 1,
+            retries: 0,
+            by_method: Safety::of(&request.method),
+            pinned: None,
+            settled: None,
+            reconciled: false,
+            duplicate_risk: false,
+            is_inbound: false,
+            is_upgrade: false,
+            hop,
+            trace,
+        }),
+    })
 }

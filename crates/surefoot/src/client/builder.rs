@@ -121,6 +121,6 @@ impl ClientBuilder {
         stack = self.fallback.into_iter().fold(stack, Resend::absorb);
         let stack = stack.absorb(attempts.budget(self.budget)).absorb(&deadline);
         // The stack is always ready, so a clone can be called at once.
-        Ok(Client { send: Arc::new(move |request| Box::pin(stack.clone().call(request))), deadline })
+        Ok(Client { send: Arc::new(move |request| stack.clone().call(request)), deadline })
     }
 }

@@ -6,18 +6,16 @@ mod settings;
 mod when_ready;
 
 use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use tower_service::Service;
 
 pub use self::builder::ClientBuilder;
 #[cfg(feature = "serde")]
 pub use self::settings::Settings;
-use crate::http_service::Answer;
+use crate::run::ResponseFuture;
 use crate::{Body, Deadline, DeadlineLayer, Error, HttpBody};
 
 /// A transport under the layers, as one type that is easy to name, clone and share.
@@ -41,7 +39,7 @@ use crate::{Body, Deadline, DeadlineLayer, Error, HttpBody};
 /// ```
 #[derive(Clone)]
 pub struct Client {
-    send: Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Answer> + Send + Sync>,
+    send: Arc<dyn Fn(Request<Body>) -> ResponseFuture + Send + Sync>,
     deadline: DeadlineLayer,
 }
 
@@ -58,45 +56,27 @@ impl Client {
     }
 
     /// Makes a call. Its clock starts now.
-    pub fn send(&self, request: Request<impl HttpBody>) -> ClientFuture {
-        ClientFuture((self.send)(request.map(Body::new)))
+    pub fn send(&self, request: Request<impl HttpBody>) -> ResponseFuture {
+        (self.send)(request.map(Body::new))
     }
 }
 
 impl<B: HttpBody> Service<Request<B>> for Client {
     type Response = Response<Body>;
     type Error = Error;
-    type Future = ClientFuture;
+    type Future = ResponseFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> ClientFuture {
+    fn call(&mut self, request: Request<B>) -> ResponseFuture {
         self.send(request)
-    }
-}
-
-/// The future of [`Client`].
-#[must_use = "futures do nothing unless polled"]
-pub struct ClientFuture(BoxFuture<'static, Answer>);
-
-impl Future for ClientFuture {
-    type Output = Result<Response<Body>, Error>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
-        self.0.as_mut().poll(cx)
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for ClientFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientFuture").finish_non_exhaustive()
     }
 }

@@ -22,14 +22,14 @@ impl Ambient {
         CURRENT.get()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(deadline: Option<Deadline>) -> Self {
         Self(CURRENT.replace(deadline))
     }
 }
 
 impl Drop for Ambient {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         CURRENT.set(self.0);
     }

@@ -110,7 +110,7 @@ impl Rule for FallbackRule {
     }
 
     fn plan(&self, facts: &Facts<'_>, _: &State, at: Position) -> Option<Result<Plan, Reason>> {
-        let from = at.without_backups(self.descent());
+        let from = at.before(self.descent());
         let plan = Plan::FallBack { from, takes_uncertain_writes: self.takes_uncertain_writes };
         facts.ending.is_outage().then(|| facts.hopeless().map_or(Ok(plan), Err))
     }

@@ -14,7 +14,6 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::future::Either;
 use http::{Request, Response};
-use tower::BoxError;
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -24,7 +23,7 @@ use crate::call::Entry;
 use crate::http_service::Answer;
 use crate::run::{Limit, ResponseFuture, Rule};
 use crate::transport::Signals;
-use crate::{Body, Ending, Error, ErrorKind, HttpBody, HttpService, Phase, grpc};
+use crate::{Body, Ending, Error, ErrorKind, HttpService, Phase, grpc};
 
 /// Makes a stack fit to serve requests, in axum, tonic or plain hyper. Put it outermost.
 ///
@@ -89,7 +88,7 @@ pub struct Inbound<S> {
 impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Inbound<S> {
     type Response = Response<Body>;
     type Error = Infallible;
-    type Future = InboundFuture<S::Future>;
+    type Future = InboundFuture;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         if self.broken.is_none() {
@@ -112,21 +111,16 @@ impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Inbound<S> {
 pin_project_lite::pin_project! {
     /// The future of [`Inbound`].
     #[must_use = "futures do nothing unless polled"]
-    pub struct InboundFuture<F> {
+    pub struct InboundFuture {
         #[pin]
-        future: Scoped<Either<ResponseFuture<F>, Ready<Answer>>>,
+        future: Scoped<Either<ResponseFuture, Ready<Answer>>>,
         hop: Arc<Hop>,
         signals: Signals,
         is_grpc: bool,
     }
 }
 
-impl<F, B, E> Future for InboundFuture<F>
-where
-    F: Future<Output = Result<Response<B>, E>>,
-    B: HttpBody,
-    E: Into<BoxError> + 'static,
-{
+impl Future for InboundFuture {
     type Output = Result<Response<Body>, Infallible>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -141,7 +135,7 @@ where
     }
 }
 
-impl<F> fmt::Debug for InboundFuture<F> {
+impl fmt::Debug for InboundFuture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("InboundFuture").finish_non_exhaustive()
     }

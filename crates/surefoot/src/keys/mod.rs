@@ -99,10 +99,10 @@ impl Rule for IdempotencyKeyLayer {
             stop_on_mismatch(call, answer).await;
             // Hashing is left until now, so that a write which succeeds never pays for it.
             if !has_operation
-                && call.replay.body.is_complete()
-                && let Ok(body) = call.replay.body.rewind()
-                && let Some(Ok(fingerprint)) =
-                    call.in_time(Fingerprint::of(&call.replay.method, &call.replay.uri, body)).await
+                && call.replay.body.is_in_memory()
+                && let Ok(request) = call.replay.body.rewind().and_then(|body| call.replay.request(body))
+                && let (head, body) = request.into_parts()
+                && let Some(Ok(fingerprint)) = call.in_time(Fingerprint::of(&head.method, &head.uri, body)).await
                 && let Some(key) = record.lock().scope_mut(at).key_mut().filter(|key| key.operation().is_none())
             {
                 key.become_operation(fingerprint);

@@ -16,7 +16,6 @@ use crate::{ErrorKind, Operation};
 
 /// What is known about a request's effect at the upstream, from least doubt to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "snake_case"))]
 pub enum Outcome {
     /// No attempt was processed. Sending the request again cannot repeat an effect.
     NotProcessed,
@@ -143,7 +142,7 @@ impl Report {
     }
 
     /// What to store in order to resume a keyed write that failed. Absent if the call fell back, or
-    /// if its body was a stream that could not be read again to take its fingerprint.
+    /// if its body was not all in memory: for those, use [`Operation::begin`].
     #[must_use]
     pub fn operation(&self) -> Option<&Operation> {
         self.operation.as_ref()

@@ -4,6 +4,7 @@
 //! "May this be sent again?" is answered in `gate.rs`.
 
 mod again;
+mod flat_head;
 mod gate;
 mod hold;
 mod replay;

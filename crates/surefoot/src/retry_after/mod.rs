@@ -85,7 +85,7 @@ impl Rule for RetryAfterLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
         let scope = entry.scope();
         scope.add_budget(&self.budget, false);
-        scope.longest_wait = scope.longest_wait.max(Some(self.max_wait));
+        scope.longest_wait = scope.longest_wait.min(self.max_wait);
         if let Some(shared) = &self.cool_down {
             let cooling = Cooling::new(shared, entry.request, self.max_wait, &self.jitter);
             if entry.request.extensions.get::<Deadline>().is_none() {

@@ -2,34 +2,55 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use futures_util::future::BoxFuture;
 use http::Response;
 use tower::BoxError;
 
 use super::passage::Passage;
-use crate::cast::cast;
 use crate::http_service::Answer;
 use crate::{Body, Error, HttpBody};
 
+/// The future of the layers' services and of [`Client`](crate::Client).
+///
+/// A run's state needs one allocation anyway. The inner service's future shares it, so that the
+/// services of a run pass up a pointer, where nested futures would each be copied.
+#[must_use = "futures do nothing unless polled"]
+pub struct ResponseFuture(pub(super) BoxFuture<'static, Answer>);
+
+impl Future for ResponseFuture {
+    type Output = Result<Response<Body>, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for ResponseFuture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
+
 pin_project_lite::pin_project! {
-    /// The future of [`Limit`](super::Limit) and [`Resend`](super::Resend).
-    #[must_use = "futures do nothing unless polled"]
-    pub struct ResponseFuture<F> {
-        // Only the bottom of a run has one. It is dropped first, so that a cancelled call is judged
-        // by the phase that it was in.
-        passage: Option<Box<Passage>>,
+    #[project = Projection]
+    pub(super) struct InFlight<F> {
+        // Dropped first, so that a cancelled call is judged by the phase that it was in.
+        pub(super) passage: Passage,
         #[pin]
-        first: Option<F>,
+        pub(super) first: Option<F>,
     }
 }
 
-impl<F> ResponseFuture<F> {
+impl<F> InFlight<F> {
     #[inline(always)]
-    pub(super) fn new(passage: Option<Box<Passage>>, first: Option<F>) -> Self {
-        Self { passage, first }
+    pub(super) fn parts(self: Pin<&mut Self>) -> (&mut Passage, Pin<&mut Option<F>>) {
+        let Projection { passage, first } = self.project();
+        (passage, first)
     }
 }
 
-impl<F, B, E> Future for ResponseFuture<F>
+impl<F, B, E> Future for InFlight<F>
 where
     F: Future<Output = Result<Response<B>, E>>,
     B: HttpBody,
@@ -37,22 +58,8 @@ where
 {
     type Output = Answer;
 
-    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
-        let this = self.project();
-        if let Some(passage) = this.passage {
-            return passage.poll(this.first, cx);
-        }
-        // The inner future is one of ours, so the cast is what runs.
-        let poll = this.first.as_pin_mut().expect("only the bottom of a run can lack one").poll(cx);
-        cast(poll).unwrap_or_else(|poll: Poll<F::Output>| {
-            poll.map_ok(|response| response.map(Body::new)).map_err(Error::adopt)
-        })
-    }
-}
-
-impl<F> fmt::Debug for ResponseFuture<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+        let (passage, first) = self.parts();
+        passage.poll(first, cx)
     }
 }

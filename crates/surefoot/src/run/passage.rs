@@ -9,7 +9,7 @@ use http::request::Parts;
 use tower::BoxError;
 
 use super::{Run, TargetKind, descent};
-use crate::call::{Entry, Guard, Inside, Position, Visit};
+use crate::call::{Entry, Guard, Visit};
 use crate::http_service::Answer;
 use crate::resend::{Replay, Resending};
 use crate::{Body, Ending, Error, HttpBody, RetryBudget};
@@ -18,8 +18,6 @@ use crate::{Body, Ending, Error, HttpBody, RetryBudget};
 pub(super) struct Passage {
     visit: Visit,
     pub(super) run: Arc<Run>,
-    /// Where the request was when it entered the run. `visit.at` is where it left.
-    above: Position,
     snapshot: Snapshot,
     stage: Stage,
 }
@@ -37,40 +35,52 @@ enum Stage {
     Done,
 }
 
+/// What keeps a first attempt from going straight on.
+enum Setback {
+    Refused(Error),
+    HeldBy(usize),
+}
+
 impl Passage {
-    /// Registers the run's rules and takes its snapshot. `body` is there if any layer re-sends.
-    pub(super) fn enter(run: Arc<Run>, head: &mut Parts, body: Option<&mut Body>) -> Box<Self> {
-        let (mut above, mut snapshot, mut holder) = (Position::default(), Snapshot::None, None);
-        let (visit, guard) = Visit::enter(head, |entry| {
-            above = *entry.at;
-            *entry.at = above.after(run.descent);
-            // Every rule is registered even after one refuses, so that the limits hold for what follows.
-            let refusal = run.levels.iter().fold(None, |refusal, level| refusal.or(level.rule.register(entry).err()));
-            if let Some(body) = body.filter(|_| run.resends) {
-                snapshot = take_snapshot(&run, entry, body);
-                holder = find_holder(&run, entry);
-            }
-            refusal.map_or(Ok(()), Err)
-        });
-        let mut passage = Box::new(Self { visit, run, above, snapshot, stage: Stage::Done });
-        passage.stage = match (guard, holder) {
-            (Ok(Ok(guard)), None) => Stage::First(guard),
-            (Ok(_), Some(level)) => passage.hold(level),
-            (Ok(Err(error)) | Err(error), _) => passage.refuse(error),
-        };
-        passage
+    /// Joins the request's call, or starts one.
+    #[inline]
+    pub(super) fn new(run: Arc<Run>, head: &mut Parts) -> Self {
+        let (visit, shared) = Visit::open(head);
+        Self { visit, run, snapshot: shared.map_or(Snapshot::None, Snapshot::Shared), stage: Stage::Done }
     }
 
-    /// The surroundings of the inner service's `call`, unless the request is not to be passed on now.
-    #[inline]
-    pub(super) fn inside(&self) -> Option<Inside> {
+    /// Registers the run's rules and takes its snapshot. `body` is there if any layer re-sends.
+    pub(super) fn enter(&mut self, head: &mut Parts, body: Option<&mut Body>) {
+        let Self { visit, run, snapshot, stage } = self;
+        let mut shared = if let Snapshot::Shared(shared) = snapshot { Some(shared.clone()) } else { None };
+        let setback = visit.register(head, run.descent, &mut shared, |entry| {
+            // Every rule is registered even after one refuses, so that the limits hold for what follows.
+            let refusal = run.levels.iter().fold(None, |refusal, level| refusal.or(level.rule.register(entry).err()));
+            let holder = body.filter(|_| run.resends).and_then(|body| {
+                take_snapshot(run, entry, body, snapshot);
+                find_holder(run, entry)
+            });
+            refusal.map(Setback::Refused).or(holder.map(Setback::HeldBy)).or_else(|| {
+                Guard::new(entry.state, *entry.at).map(|guard| *stage = Stage::First(guard)).err().map(Setback::Refused)
+            })
+        });
+        match setback {
+            Some(Setback::Refused(error)) => self.stage = self.refuse(error),
+            Some(Setback::HeldBy(level)) => self.stage = self.hold(level),
+            None => {}
+        }
+    }
+
+    /// Sets the surroundings of the inner service's `call`, unless the request is not to be passed on now.
+    #[inline(always)]
+    pub(super) fn inside(&self) -> Option<impl Sized + use<>> {
         match &self.stage {
             Stage::First(guard) => Some(guard.enter(&self.visit.record)),
             _ => None,
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn poll<F, B, E>(&mut self, mut first: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Poll<Answer>
     where
         F: Future<Output = Result<Response<B>, E>>,
@@ -148,7 +158,7 @@ impl Passage {
             Snapshot::Shared(replay) => replay,
         };
         self.snapshot = Snapshot::Shared(replay.clone());
-        let at = self.above.after(descent(&self.run.levels[..=level]));
+        let at = self.visit.at.before(descent(&self.run.levels[level + 1..]));
         Some(Resending::new(self.visit.record.clone(), at, replay, self.run.levels[level].clone()))
     }
 }
@@ -170,18 +180,18 @@ fn ascend(mut calls: Vec<Resending>, below: BoxFuture<'static, Answer>) -> BoxFu
 }
 
 #[inline]
-fn take_snapshot(run: &Run, entry: &mut Entry<'_>, body: &mut Body) -> Snapshot {
+fn take_snapshot(run: &Run, entry: &mut Entry<'_>, body: &mut Body, snapshot: &mut Snapshot) {
     if let Some(shared) = entry.replay.take() {
-        return Snapshot::Shared(shared);
+        *snapshot = Snapshot::Shared(shared);
+        return;
     }
     let destination = RetryBudget::destination(&entry.request.uri);
     let scope = entry.scope();
     (scope.resends, scope.destination) = (true, destination);
-    let replay = Replay::record(entry.request, body);
-    if let Some(cap) = run.replay_cap {
+    *snapshot = Snapshot::Own(Replay::record(entry.request, body));
+    if let (Some(cap), Snapshot::Own(replay)) = (run.replay_cap, snapshot) {
         replay.body.set_cap(cap);
     }
-    Snapshot::Own(replay)
 }
 
 /// The layer that must hold the first attempt back, for a look-up or a wait, if any must.

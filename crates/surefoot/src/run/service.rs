@@ -1,4 +1,4 @@
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tower_layer::Layer;
 use tower_service::Service;
 
+use super::future::InFlight;
 use super::passage::Passage;
 use super::{Level, ResponseFuture, Rule, Run, Target, TargetKind, adjacency};
 use crate::cast::cast;
@@ -102,43 +103,43 @@ impl<S> Limit<S> {
     }
 
     #[inline(always)]
-    fn pass<B: 'static>(&mut self, run: Arc<Run>, request: Request<B>) -> ResponseFuture<S::Future>
+    fn pass<B: 'static>(&mut self, run: Arc<Run>, request: Request<B>) -> ResponseFuture
     where
         S: HttpService<B>,
     {
-        if self.is_bottom {
+        // Only a future of ours can be passed up as it is.
+        if self.is_bottom || TypeId::of::<S::Future>() != TypeId::of::<ResponseFuture>() {
             return self.apply(run, request);
         }
         PASSING.set(Some(run));
-        ResponseFuture::new(None, Some(self.inner.call(request)))
+        cast(self.inner.call(request)).unwrap_or_else(|_| unreachable!("the type was checked"))
     }
 
     #[inline(never)]
-    fn apply<B: 'static>(&mut self, run: Arc<Run>, request: Request<B>) -> ResponseFuture<S::Future>
+    fn apply<B: 'static>(&mut self, run: Arc<Run>, request: Request<B>) -> ResponseFuture
     where
         S: HttpService<B>,
     {
         let (mut head, mut body) = request.into_parts();
+        let passage = Passage::new(run, &mut head);
+        // Filled in place: its parts are large enough for copying them to show.
+        let mut in_flight = Box::pin(InFlight { passage, first: None });
+        let (passage, mut first) = in_flight.as_mut().parts();
         // Any layer above that re-sends has made it a `Body`.
-        let mut passage = Passage::enter(run, &mut head, (&mut body as &mut dyn Any).downcast_mut());
-        let Some(inside) = passage.inside() else {
-            WAS_HELD.set(passage.run.resends);
-            return ResponseFuture::new(Some(passage), None);
-        };
-        if passage.run.hedges {
-            let first = self.inner.call(Request::from_parts(head, body));
-            drop(inside);
-            passage.race(first);
-            return ResponseFuture::new(Some(passage), None);
+        passage.enter(&mut head, (&mut body as &mut dyn Any).downcast_mut());
+        match passage.inside() {
+            None => WAS_HELD.set(passage.run.resends),
+            Some(_inside) if passage.run.hedges => passage.race(self.inner.call(Request::from_parts(head, body))),
+            Some(_inside) => first.set(Some(self.inner.call(Request::from_parts(head, body)))),
         }
-        ResponseFuture::new(Some(passage), Some(self.inner.call(Request::from_parts(head, body))))
+        ResponseFuture(in_flight)
     }
 }
 
 impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Limit<S> {
     type Response = Response<Body>;
     type Error = Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
@@ -154,7 +155,7 @@ impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Limit<S> {
 impl<S: HttpService + Clone, B: HttpBody> Service<Request<B>> for Resend<S> {
     type Response = Response<Body>;
     type Error = Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
