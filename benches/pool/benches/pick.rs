@@ -27,7 +27,7 @@ struct Case {
     shape: fn(Node, u32) -> Node,
 }
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     Case { name: "round robin", balance: Balance::RoundRobin, down: 0, shape: |node, _| node },
     Case { name: "every weight different", balance: Balance::RoundRobin, down: 0, shape: |node, n| node.weight(n + 1) },
     Case {
@@ -35,6 +35,12 @@ const CASES: [Case; 6] = [
         balance: Balance::RoundRobin,
         down: 0,
         shape: |node, n| node.priority(-i32::from(n % 3 == 0)).group(format!("zone-{}", n / 2)),
+    },
+    Case {
+        name: "a group for each node",
+        balance: Balance::RoundRobin,
+        down: 0,
+        shape: |node, n| node.group(n.to_string()),
     },
     Case { name: "nine in ten unhealthy", balance: Balance::RoundRobin, down: 9, shape: |node, _| node },
     Case { name: "all unhealthy, failing open", balance: Balance::RoundRobin, down: 10, shape: |node, _| node },

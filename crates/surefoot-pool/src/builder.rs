@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tower::BoxError;
 use tower::discover::Discover;
 
-use crate::health::Prober;
+use crate::health::{Prober, Publisher};
 use crate::pool::Shared;
 use crate::roster::Roster;
 use crate::task::Task;
@@ -96,6 +96,7 @@ impl PoolBuilder {
         Ok(Arc::new(Shared {
             roster: Mutex::new(Roster::new(self.balance, self.fails_fast, pauses)),
             changed: Notify::new(),
+            publisher: Publisher::default(),
             balance: self.balance,
             passive: self.passive,
             prober,

@@ -21,8 +21,7 @@ impl Shared {
     /// Sets or removes the node of each name.
     pub(crate) fn change_nodes(self: &Arc<Self>, changes: impl IntoIterator<Item = (Arc<str>, Option<Node>)>) {
         let probe = |member: &_| self.prober.as_ref().map(|prober| prober.start(Arc::downgrade(self), member));
-        self.roster.lock().change(changes, probe);
-        self.changed.notify_waiters();
+        self.update(|roster| roster.change(changes, probe));
     }
 }
 

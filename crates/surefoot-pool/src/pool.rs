@@ -10,7 +10,7 @@ use surefoot::{Body, Error, HttpBody};
 use tokio::sync::{Notify, watch};
 use tower_service::Service;
 
-use crate::health::{Prober, Source};
+use crate::health::{Prober, Publisher, Source};
 use crate::member::Member;
 use crate::roster::Roster;
 use crate::task::Task;
@@ -30,6 +30,7 @@ pub(crate) struct Shared {
     pub(crate) roster: Mutex<Roster>,
     /// Wakes the attempts that wait for a node.
     pub(crate) changed: Notify,
+    pub(crate) publisher: Publisher,
     pub(crate) balance: Balance,
     pub(crate) passive: Option<PassiveChecks>,
     pub(crate) prober: Option<Prober>,
@@ -41,9 +42,18 @@ impl Shared {
     pub(crate) fn record(&self, member: &Member, era: u64, source: Source<'_>, verdict: Verdict) {
         let has_changed = member.vitals.standing.lock().record(era, source, verdict);
         if has_changed {
-            self.roster.lock().review_health();
-            self.changed.notify_waiters();
+            self.update(|_| {});
         }
+    }
+
+    /// Changes the roster, and tells whoever depends on it.
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Roster)) {
+        self.publisher.publish(|| {
+            let mut roster = self.roster.lock();
+            change(&mut roster);
+            roster.review_health()
+        });
+        self.changed.notify_waiters();
     }
 }
 
@@ -56,7 +66,7 @@ impl Pool {
     /// The nodes' health: `borrow` it to read it, and await `changed` to watch it.
     #[must_use]
     pub fn health(&self) -> watch::Receiver<Health> {
-        self.0.roster.lock().watch()
+        self.0.publisher.watch()
     }
 
     /// Picks the node for a first attempt and sends nothing, for the benchmark. Not a stable API.

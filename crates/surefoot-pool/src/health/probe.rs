@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::uri::PathAndQuery;
-use http::{HeaderName, HeaderValue, Request, Uri};
+use http::{HeaderName, HeaderValue, Request, Response, Uri};
 use surefoot::{Body, ConfigError, Ending, OriginLayer};
 use tokio::net::TcpStream;
-use tower::{BoxError, ServiceExt};
+use tokio::time::{Instant, timeout_at};
+use tower::{BoxError, Service, ServiceExt};
 
 use crate::{ActiveChecks, Node, Verdict, require};
-
-/// How much of a probe's response is read so that its connection can be used again.
-const DRAIN_LIMIT: usize = 64 * 1024;
 
 /// How [`ActiveChecks`] ask a node whether it is healthy.
 ///
@@ -117,24 +115,28 @@ impl Probe {
         Ok(())
     }
 
-    /// Calls `report` as soon as there is a verdict, or it is clear that there will be none.
-    pub(super) async fn run(&self, node: &Node, checks: &ActiveChecks, report: impl FnOnce(Option<Verdict>)) {
-        match &self.kind {
-            Kind::Custom(probe) => report(Some(probe(node.clone()).await)),
+    /// The verdict, if there is one, and the response's unread body. `None` if nothing could be sent.
+    pub(super) async fn run(&self, node: &Node, checks: &ActiveChecks, by: Instant) -> Option<(Option<Verdict>, Body)> {
+        let bare = |verdict| (Some(verdict), Body::empty());
+        let finding = match &self.kind {
+            Kind::Custom(probe) => timeout_at(by, probe(node.clone())).await.map(bare),
             Kind::Tcp => {
-                let Some((host, port)) = node.address() else { return report(None) };
-                let dialled = TcpStream::connect(format!("{host}:{}", self.port.unwrap_or(port))).await;
-                report(Some(if dialled.is_ok() { Verdict::Healthy } else { Verdict::Unreachable }));
+                let (host, port) = node.address()?;
+                let dial = timeout_at(by, TcpStream::connect(format!("{host}:{}", self.port.unwrap_or(port)))).await;
+                dial.map(|dial| bare(if dial.is_ok() { Verdict::Healthy } else { Verdict::Unreachable }))
             }
             Kind::Http(path) => {
-                let Ok(request) = self.request(path, node) else { return report(None) };
-                let answer = node.service.clone().oneshot(request).await;
-                report(Verdict::of(Ending::of(&answer), |status| checks.judge(status)));
-                if let Ok(response) = answer {
-                    _ = response.into_body().bytes(DRAIN_LIMIT).await;
-                }
+                // Queueing behind a local limit says nothing about the node.
+                let Ok(mut service) = timeout_at(by, node.service.clone().ready_oneshot()).await.ok()? else {
+                    return Some(bare(Verdict::Unreachable));
+                };
+                timeout_at(by, service.call(self.request(path, node).ok()?)).await.map(|answer| {
+                    let verdict = Verdict::of(Ending::of(&answer), |status| checks.judge(status));
+                    (verdict, answer.map(Response::into_body).unwrap_or_default())
+                })
             }
-        }
+        };
+        Some(finding.unwrap_or_else(|_| bare(Verdict::TimedOut)))
     }
 
     fn request(&self, path: &str, node: &Node) -> Result<Request<Body>, BoxError> {

@@ -7,13 +7,16 @@ use futures_util::FutureExt;
 use surefoot::ConfigError;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Source;
 use crate::member::Member;
 use crate::pool::Shared;
 use crate::task::Task;
-use crate::{ActiveChecks, Node, Verdict};
+use crate::{ActiveChecks, Node};
+
+/// How much of a probe's response is read so that its connection can be used again.
+const DRAIN_LIMIT: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct Prober {
@@ -49,20 +52,13 @@ impl Prober {
     async fn probe(&self, pool: &Weak<Shared>, member: &Member) {
         let _permit = self.permits.acquire().await;
         let era = member.vitals.standing.lock().era();
-        let record = |verdict: Option<Verdict>| {
-            if let Some((pool, verdict)) = pool.upgrade().zip(verdict) {
-                pool.record(member, era, Source::Probe(&self.checks), verdict);
-            }
-        };
-        let mut has_reported = false;
-        let probe = self.checks.probe.run(&member.node, &self.checks, |verdict| {
-            has_reported = true;
-            record(verdict);
-        });
+        let by = Instant::now() + self.checks.timeout;
         // Were a panic to end this task, an unhealthy node would never be readmitted.
-        let timed_out = timeout(self.checks.timeout, AssertUnwindSafe(probe).catch_unwind()).await.is_err();
-        if timed_out && !has_reported {
-            record(Some(Verdict::TimedOut));
+        let probe = AssertUnwindSafe(self.checks.probe.run(&member.node, &self.checks, by)).catch_unwind();
+        let Ok(Some((verdict, body))) = probe.await else { return };
+        if let Some((pool, verdict)) = pool.upgrade().zip(verdict) {
+            pool.record(member, era, Source::Probe(&self.checks), verdict);
         }
+        _ = timeout_at(by, body.bytes(DRAIN_LIMIT)).await;
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// The health of a pool's nodes at one moment.
@@ -24,8 +25,8 @@ impl Health {
 
 #[derive(Default)]
 pub(crate) struct Publisher {
-    /// A copy of what was sent last, so that only a change has to wait for the watchers' borrows.
-    latest: Health,
+    /// What was sent last. Its lock keeps changes in order.
+    latest: Mutex<Health>,
     sender: watch::Sender<Health>,
 }
 
@@ -34,16 +35,19 @@ impl Publisher {
         self.sender.subscribe()
     }
 
-    pub(crate) fn publish(&mut self, health: Health) {
-        if health == self.latest {
+    /// Logging, and waiting for a watcher's borrow, come after `review` and so outside its locks.
+    pub(crate) fn publish(&self, review: impl FnOnce() -> Health) {
+        let mut latest = self.latest.lock();
+        let health = review();
+        if health == *latest {
             return;
         }
-        let gone = self.latest.0.keys().filter(|node| !health.0.contains_key(*node));
+        let gone = latest.0.keys().filter(|node| !health.0.contains_key(*node));
         for node in health.0.keys().chain(gone) {
-            announce(node, self.latest.is_healthy(node), health.is_healthy(node));
+            announce(node, latest.is_healthy(node), health.is_healthy(node));
         }
         self.sender.send_replace(health.clone());
-        self.latest = health;
+        *latest = health;
     }
 }
 

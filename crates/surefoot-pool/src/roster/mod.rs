@@ -6,12 +6,11 @@ mod rotation;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub(crate) use self::pick::Choice;
 use self::rotation::Rotation;
-use crate::health::{Pauses, Publisher};
+use crate::health::Pauses;
 use crate::member::Member;
 use crate::node::Group;
 use crate::task::Task;
@@ -48,7 +47,6 @@ pub(crate) struct Roster {
     trials: Vec<(Instant, Arc<Member>)>,
     /// Whose turn it is, for first attempts and for later ones.
     turns: [usize; 2],
-    publisher: Publisher,
 }
 
 struct Seat {
@@ -62,15 +60,12 @@ impl Roster {
         Self { balance, fails_fast, pauses, ..Self::default() }
     }
 
-    pub(crate) fn watch(&self) -> watch::Receiver<Health> {
-        self.publisher.watch()
-    }
-
     /// Whether discovery has yet to say anything.
     pub(crate) fn awaits_nodes(&self) -> bool {
         self.arrivals.is_none()
     }
 
+    /// Sets or removes the node of each name. It takes effect with the next review.
     pub(crate) fn change(
         &mut self,
         changes: impl IntoIterator<Item = (Arc<str>, Option<Node>)>,
@@ -93,11 +88,10 @@ impl Roster {
         let mut seats: Vec<&Seat> = self.seats.values().filter(|seat| seat.member.node.weight > 0).collect();
         seats.sort_unstable_by_key(|seat| seat.arrival);
         self.all = Rotation::new(seats.into_iter().map(|seat| seat.member.clone()).collect());
-        self.review_health();
     }
 
     /// Brings everything that depends on the nodes' health up to date.
-    pub(crate) fn review_health(&mut self) {
+    pub(crate) fn review_health(&mut self) -> Health {
         let is_healthy = |seat: &Seat| seat.member.vitals.standing.lock().is_healthy();
         let health = Health(self.seats.iter().map(|(name, seat)| (name.clone(), is_healthy(seat))).collect());
         let is_healthy = |member: &Member| health.is_healthy(&member.name) == Some(true);
@@ -114,7 +108,6 @@ impl Roster {
         let due = |member: &Member| member.vitals.standing.lock().trial_due(self.pauses?);
         self.trials = ejected.filter_map(|member| Some((due(member)?, member.clone()))).collect();
         self.trials.sort_by_key(|(due, _)| *due);
-
-        self.publisher.publish(health);
+        health
     }
 }

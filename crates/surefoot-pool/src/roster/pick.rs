@@ -53,8 +53,8 @@ impl Roster {
     /// Whether a retry after this attempt at `chosen` would find a node that the call has not tried.
     pub(crate) fn has_alternative(&self, chosen: &Member, tried: &[Arc<str>]) -> bool {
         let group = Some(&chosen.node.group);
-        if tried.is_empty() && self.healthy_in_group.get(&chosen.node.group).is_some_and(|&healthy| healthy > 1) {
-            return true;
+        if let (Some(&healthy), []) = (self.healthy_in_group.get(&chosen.node.group), tried) {
+            return healthy > 1 || !chosen.vitals.standing.lock().is_healthy();
         }
         let mut members = self.in_service(group).into_iter().flat_map(|rotation| rotation.members(0));
         members.any(|member| member.name != chosen.name && is_in(member, group) && !is_among(member, tried))

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use futures_util::future::{Ready, join_all};
 use http::Request;
 use surefoot::{Body, Client, ErrorKind, Outcome, Phase};
-use surefoot_pool::{Node, PassiveChecks, Pool};
+use surefoot_pool::{ActiveChecks, Node, PassiveChecks, Pool};
 use surefoot_test::Script;
 use tokio::time::{Instant, sleep};
 use tower::{Service, ServiceBuilder};
@@ -140,4 +140,13 @@ async fn a_node_that_cannot_get_ready_fails_over_and_is_ejected() {
     for expected in ["ab", "b", "ab", "b", "b"] {
         assert_eq!(route(&client.send(post()).await), expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_queues_behind_a_nodes_limit_is_not_held_against_it() {
+    let full = tower::limit::ConcurrencyLimit::new(Script::new(), 0);
+    let pool = Pool::builder().active(ActiveChecks::default()).build([Node::new("a", full), Node::new("b", Broken)]);
+    let pool = pool.unwrap();
+    sleep(ms(60_000)).await;
+    assert!(is_healthy(&pool, "a") && !is_healthy(&pool, "b"));
 }
