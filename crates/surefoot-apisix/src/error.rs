@@ -26,3 +26,8 @@ pub(crate) fn child(parent: &str, key: &str) -> String {
     let dot = if parent.is_empty() || key.is_empty() { "" } else { "." };
     format!("{parent}{dot}{key}")
 }
+
+/// The path of an item of the list at `parent`.
+pub(crate) fn element(parent: &str, index: usize) -> String {
+    format!("{parent}[{index}]")
+}

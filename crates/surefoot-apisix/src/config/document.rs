@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::sift::{self, is_blank};
 use super::{Config, Placed};
 use crate::Error;
-use crate::error::child;
+use crate::error::{child, element};
 use crate::schema::Upstream;
 
 /// What the Admin API puts beside its payload, in versions 2 and 3.
@@ -45,7 +45,7 @@ impl Config {
         let mut object = match value {
             Value::Array(items) => {
                 let mut items = items.into_iter().enumerate();
-                return items.try_for_each(|(index, item)| self.add(item, &format!("{path}[{index}]"), kind));
+                return items.try_for_each(|(index, item)| self.add(item, &element(path, index), kind));
             }
             // The Admin API writes an empty list as `{}`.
             blank if is_blank(&blank) => return Ok(()),
@@ -113,7 +113,9 @@ fn payload_key(object: &Map<String, Value>) -> Option<&'static str> {
 }
 
 fn parse<T: DeserializeOwned>(object: Map<String, Value>, path: &str) -> Result<Placed<T>, Error> {
-    match serde_path_to_error::deserialize(Value::Object(object)) {
+    let object = Value::Object(object);
+    sift::refuse_nulls(&object, path)?;
+    match serde_path_to_error::deserialize(object) {
         Ok(object) => Ok(Placed { path: path.to_owned(), object }),
         Err(error) => Err(Error::new(child(path, error.path().to_string().trim_start_matches('.')), error.inner())),
     }

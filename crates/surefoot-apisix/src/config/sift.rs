@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::Error;
-use crate::error::child;
+use crate::error::{child, element};
 
 const DESCRIPTIVE: [&str; 6] = ["create_time", "desc", "labels", "modifiedIndex", "name", "update_time"];
 const LACKING_IN_ROUTES: [&str; 10] = [
@@ -49,6 +49,21 @@ fn sift(object: &mut Map<String, Value>, unsupported: &[&str], path: &str) -> Re
     object.retain(|key, _| !DESCRIPTIVE.contains(&key.as_str()));
     let used = unsupported.iter().find(|key| object.remove(**key).is_some_and(|value| !is_blank(&value)));
     used.map_or(Ok(()), |key| Err(lacking(path, key)))
+}
+
+/// A template that left `retries:` empty must not get the default in silence.
+pub(super) fn refuse_nulls(value: &Value, path: &str) -> Result<(), Error> {
+    match value {
+        Value::Null => Err(Error::new(path, "this has no value; give it one, or remove it for the default")),
+        Value::Array(items) => {
+            items.iter().enumerate().try_for_each(|(index, item)| refuse_nulls(item, &element(path, index)))
+        }
+        Value::Object(fields) => {
+            let mut fields = fields.iter().filter(|(key, _)| *key != "metadata");
+            fields.try_for_each(|(key, value)| refuse_nulls(value, &child(path, key)))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn lacking(path: &str, key: &str) -> Error {

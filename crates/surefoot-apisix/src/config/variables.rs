@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::Error;
-use crate::error::child;
+use crate::error::{child, element};
 
 /// Replaces environment variables, in keys as well, and makes `1.0` the integer that it is in Lua.
 pub(super) fn resolve(value: Value, path: &str) -> Result<Value, Error> {
@@ -17,7 +17,7 @@ pub(super) fn resolve(value: Value, path: &str) -> Result<Value, Error> {
             _ => number.into(),
         },
         Value::Array(items) => {
-            let items = items.into_iter().enumerate().map(|(index, item)| resolve(item, &format!("{path}[{index}]")));
+            let items = items.into_iter().enumerate().map(|(index, item)| resolve(item, &element(path, index)));
             items.collect::<Result<_, _>>()?
         }
         Value::Object(fields) => {

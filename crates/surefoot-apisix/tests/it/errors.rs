@@ -33,7 +33,6 @@ fn a_route_that_would_behave_differently_is_refused_by_path() {
     route("uris", json!(["/a"]), "", "not both");
     route("host", json!("shop.example:80"), ".host", "no port");
     route("upstream_id", json!(2), ".upstream_id", "no upstream has the id \"2\"");
-    route("upstream_id", json!(null), "", "`upstream` or `upstream_id`");
     route("upstream", json!({ "nodes": {}, "retry": 1 }), ".upstream.retry", "`retries`");
     route("upstream", json!({ "service_name": "orders" }), ".upstream.service_name", "not supported");
 }
@@ -44,7 +43,8 @@ async fn an_upstream_that_would_behave_differently_is_refused_by_path() {
     upstream("type", json!("chash"), ".type", "`roundrobin` or `least_conn`");
     upstream("scheme", json!("tcp"), ".scheme", "`https`");
     upstream("tls", json!({ "client_cert_id": 1 }), ".tls", "not supported");
-    upstream("id", json!(null), ".id", "no `id`");
+    upstream("retries", json!(null), ".retries", "no value");
+    upstream("nodes", json!([{ "host": "a", "port": null, "weight": 1 }]), ".nodes[0].port", "no value");
     upstream("retries", json!(-1), ".retries", "-1");
     upstream("retries", json!(1.5), ".retries", "1.5");
     upstream("retry_timeout", json!(1e300), ".retry_timeout", "seconds");
@@ -72,6 +72,8 @@ async fn an_upstream_that_would_behave_differently_is_refused_by_path() {
 fn a_document_that_cannot_be_run_says_why() {
     let cases = [
         ("", "no enabled route"),
+        ("uri: /", "`upstream` or `upstream_id`"),
+        ("nodes: { a: 1 }", "id: no route can refer"),
         ("just text", "expected APISIX objects"),
         ("{\n\"routes\": [\n{ \"uri\": \"/\" \"methods\": [] }]}", "line 3"),
         ("{ \"uri\": \"/a\", \"uri\": \"/b\" }", "duplicate"),

@@ -7,18 +7,12 @@ use crate::support::*;
 
 #[tokio::test]
 async fn retries_default_to_one_for_each_other_node_and_zero_turns_them_off() {
-    let cases = [
-        (3, json!(null), 3),
-        (3, json!(0), 1),
-        (3, json!(1), 2),
-        (3, json!(9), 3),
-        (1, json!(null), 1),
-        (1, json!(2), 3),
-    ];
+    let cases = [(3, None, 3), (3, Some(0), 1), (3, Some(1), 2), (3, Some(9), 3), (1, None, 1), (1, Some(2), 3)];
     for (nodes, retries, attempts) in cases {
         let broken = Script::new().reset();
-        let (gateway, _servers) = over(&vec![&broken; nodes], json!({ "retries": retries })).await;
-        assert_eq!((status(&gateway, "GET").await, broken.attempts()), (502, attempts), "{nodes} nodes, {retries}");
+        let settings = retries.map_or(json!({}), |retries| json!({ "retries": retries }));
+        let (gateway, _servers) = over(&vec![&broken; nodes], settings).await;
+        assert_eq!((status(&gateway, "GET").await, broken.attempts()), (502, attempts), "{nodes} nodes, {retries:?}");
     }
 }
 
