@@ -76,7 +76,7 @@ impl Case<'_> {
         let start = Instant::now();
         let answer = service.oneshot(self.request()).await.map_err(|error| *error.downcast::<Error>().unwrap());
         let answered = start.elapsed();
-        let report = answer.as_ref().map_or_else(|error| error.report().clone(), Report::of);
+        let report = Report::of_result(&answer);
         let is_degraded = answer.as_ref().map(|response| response.headers().contains_key(DEGRADED)).ok();
         let is_success = Ending::of(&answer).is_success();
         let body = match answer {

@@ -32,7 +32,7 @@ pub(crate) fn attempts(cap: u32) -> AttemptBudgetLayer {
 }
 
 pub(crate) fn report(answer: &Answer) -> Report {
-    answer.as_ref().map_or_else(|error| error.report().clone(), Report::of)
+    Report::of_result(answer)
 }
 
 pub(crate) async fn timed<T>(work: impl Future<Output = T>) -> (T, Duration) {

@@ -97,6 +97,11 @@ impl Report {
         stored.unwrap_or_else(|| Self::single(Ending::of_response(response)))
     }
 
+    /// The report of a call, whether it ended in a response or in an error.
+    pub fn of_result<B>(result: &Result<Response<B>, crate::Error>) -> Self {
+        result.as_ref().map_or_else(|error| error.report().clone(), Self::of)
+    }
+
     /// What is known about the request's effect. Doubt about one attempt stays until the same
     /// upstream settles it with a success.
     #[must_use]
