@@ -109,7 +109,7 @@ async fn changed(stripe: &Provider) -> Result<usize, BoxError> {
 
 /// Prints a call's timeline.
 fn show(answer: Result<Response<Body>, Error>) -> Report {
-    let report = answer.as_ref().map_or_else(|error| error.report().clone(), Report::of);
+    let report = Report::of_result(&answer);
     report.to_string().lines().for_each(|line| println!("     {line}"));
     report
 }

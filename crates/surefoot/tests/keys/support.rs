@@ -44,7 +44,7 @@ pub(crate) fn finds(finding: fn() -> Finding) -> ReconcileLayer {
 }
 
 pub(crate) fn report(answer: &Answer) -> Report {
-    answer.as_ref().map_or_else(|error| error.report().clone(), Report::of)
+    Report::of_result(answer)
 }
 
 pub(crate) async fn text(answer: Answer) -> String {

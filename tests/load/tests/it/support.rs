@@ -34,7 +34,7 @@ pub(crate) fn over(builder: ClientBuilder, upstream: &Script) -> Client {
 }
 
 pub(crate) fn report(answer: &Answer) -> Report {
-    answer.as_ref().map_or_else(|error| error.report().clone(), Report::of)
+    Report::of_result(answer)
 }
 
 pub(crate) fn is_ok(answer: &Answer) -> bool {
