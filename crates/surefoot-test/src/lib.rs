@@ -24,9 +24,11 @@
 //! ```
 //!
 //! With the default `socket` feature, `Script::serve` and `Script::serve_http2` play the same
-//! script on a loopback port.
+//! script on a loopback port, and the `drills` module puts a whole stack through six faults.
 
 mod attempt;
+#[cfg(feature = "socket")]
+pub mod drills;
 mod mock;
 mod script;
 #[cfg(feature = "socket")]
