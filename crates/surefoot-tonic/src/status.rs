@@ -20,7 +20,7 @@ pub fn status(error: Error) -> Status {
     let own = causes(&error).find_map(|cause| cause.downcast_ref::<Status>());
     let mut status = match own.filter(|_| error.kind() == ErrorKind::RequestBody) {
         Some(own) => own.clone(),
-        None => Status::new(i32::from(error.kind().grpc_code()).into(), error.to_string()),
+        None => Status::new(i32::from(error.kind().grpc_code()).into(), format!("{error:#}")),
     };
     if let Some(moment) = error.report().retry_at() {
         let millis = moment.saturating_duration_since(Instant::now()).as_nanos().div_ceil(1_000_000);

@@ -12,6 +12,9 @@ use crate::{Ending, Outcome, Phase, Report};
 ///
 /// [`kind`](Self::kind) says what went wrong, [`report`](Self::report) whether the request may
 /// have been applied, and [`source`](std::error::Error::source) is the underlying error, unchanged.
+///
+/// Its message says whether the request is safe to send again. To pass it on to your own caller,
+/// whose request may have had other effects, format it with `{:#}`, which never says so.
 pub struct Error(Box<Inner>);
 
 struct Inner {
@@ -195,11 +198,15 @@ impl fmt::Display for Error {
         if let attempts @ 2.. = report.attempts().len() {
             write!(f, " (attempt {attempts})")?;
         }
+        let is_for_another = f.alternate();
         f.write_str(match report.outcome() {
+            Outcome::Uncertain if !report.is_read() => {
+                "; the request may have been applied, so check before sending it again"
+            }
+            _ if is_for_another => "",
             Outcome::NotProcessed => "; the request was not processed, so it is safe to send again",
             Outcome::Answered => "; the upstream had answered, so the request did reach it",
-            Outcome::Uncertain if report.is_read() => "; it was a read, so it is safe to send again",
-            Outcome::Uncertain => "; the request may have been applied, so check before sending it again",
+            Outcome::Uncertain => "; it was a read, so it is safe to send again",
         })
     }
 }

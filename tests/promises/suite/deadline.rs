@@ -161,3 +161,22 @@ fn timers_serve_one_runtime_after_another_on_the_same_thread() {
     drop(second);
     check(&first);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_first_polled_after_its_deadline_starts_nothing() {
+    // The first call leaves a timer behind for the second to reuse.
+    let upstream = Script::new().ok().after(ms(1));
+    deadline(500).layer(upstream.clone()).oneshot(post()).await.unwrap();
+    for _ in 0..2 {
+        let late = tower::Service::call(&mut deadline(1_000).layer(upstream.clone()), post());
+        sleep(ms(2_000)).await;
+        assert_eq!((late.await.unwrap_err().kind(), upstream.attempts()), (ErrorKind::Deadline, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_download_that_breaks_off_was_answered() {
+    let cut = Script::new().ok().body("abc").cut_body();
+    let response = deadline(1_000).headers_only().layer(cut).oneshot(post()).await.unwrap();
+    assert_eq!(response.into_body().bytes(99).await.unwrap_err().report().outcome(), Outcome::Answered);
+}

@@ -138,3 +138,28 @@ async fn a_backups_own_layers_stay_within_the_calls_cap_and_bind_only_the_backup
     assert_eq!(stack.oneshot(get()).await.unwrap().status(), 200);
     assert_eq!((hung.attempts(), last.attempts()), (2, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_requests_replay_safety_does_not_let_the_backup_repeat_it() {
+    let backup = Script::new().apply_then_reset().ok();
+    let stack = FallbackLayer::new(Client::builder().build(backup.clone()).unwrap()).layer(Script::new().refuse());
+    stack.oneshot(with(post(), Safety::ReplaySafe)).await.unwrap_err();
+    assert_eq!(backup.effects(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reserve_holds_while_middleware_reads_a_stalled_body() {
+    let stalled = RetryAfterLayer::default().layer(Script::new().ok().slow_body(["a"], ms(5_000)));
+    let reading = crate::support::boxed(stalled).and_then(async |response: Response<Body>| Ok(Response::new(text(response).await)));
+    let stack = (DeadlineLayer::new(ms(1_000)), to(&Script::new()).reserve(ms(300)).unwrap()).layer(reading.map_err(|error: tower::BoxError| error));
+    let (answer, took) = timed(stack.oneshot(get())).await;
+    assert_eq!((report(&answer).is_degraded(), took), (true, ms(700)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_primarys_response_is_whole_if_the_backup_never_gets_ready() {
+    let never_ready = FallbackLayer::new(tower::limit::ConcurrencyLimit::new(Script::new(), 0));
+    let primary = Script::new().status(500).slow_body(["why"], ms(1));
+    let response = (DeadlineLayer::new(ms(1_000)), never_ready).layer(primary).oneshot(get()).await.unwrap();
+    assert_eq!(text(response).await, "why");
+}

@@ -250,3 +250,10 @@ async fn a_plain_service_is_uncertain_unless_it_says_otherwise() {
         assert!(std::error::Error::source(&error).unwrap().is::<std::io::Error>(), "errors are never nested");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_that_never_gets_a_permit_is_not_reported() {
+    let limited = ConcurrencyLimit::new(Script::new().ok().after(ms(100)), 1);
+    let report = report(&HedgeLayer::after(ms(10)).layer(limited).oneshot(get()).await);
+    assert_eq!((report.attempts().len(), report.attempts()[0].decision), (1, None));
+}

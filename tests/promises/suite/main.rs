@@ -6,6 +6,7 @@ mod client;
 mod deadline;
 mod fallback;
 mod foreign;
+mod handlers;
 mod inbound;
 mod oracle;
 mod orders;

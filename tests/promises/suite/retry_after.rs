@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use http::Request;
-use surefoot::{Body, DeadlineLayer, ErrorKind, Outcome, Reason, RetryAfterLayer, RetryPolicyLayer};
+use surefoot::{Body, Client, DeadlineLayer, ErrorKind, HedgeLayer, Outcome, Reason, RetryAfterLayer, RetryPolicyLayer};
 use surefoot_test::Script;
 use tokio::time::{Instant, sleep};
 use tower::limit::ConcurrencyLimit;
 use tower::{Layer, ServiceExt};
 
-use crate::support::{arrivals, attempts, get, ms, report, text, timed};
+use crate::support::{arrivals, attempts, get, ms, post, report, text, timed};
 
 const DATE: (&str, &str) = ("date", "Sun, 06 Nov 2044 08:49:37 GMT");
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -214,4 +214,23 @@ async fn the_cool_down_is_bounded_in_scopes_and_in_time() {
 
     sleep(ms(3_600_000)).await;
     assert!(is_sent(10_000).await && !is_sent(10_000).await, "expired scopes make room");
+}
+
+#[tokio::test(start_paused = true)]
+async fn clients_that_share_a_cool_down_keep_their_own_deadlines() {
+    let (upstream, shared) = (Script::new().status(429).retry_after(2).ok().after(ms(1_500)), by_host());
+    let client = |millis| Client::builder().deadline(ms(millis)).retry_after(shared.clone()).build(upstream.clone()).unwrap();
+    assert_eq!(client(3_000).send(post()).await.unwrap().status(), 429);
+    assert_eq!(client(30_000).send(post()).await.unwrap().status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_maximum_bounds_a_wait_whichever_layer_would_take_it() {
+    let layers = (attempts(3), RetryPolicyLayer::default(), RetryAfterLayer::default().max_wait(ms(1_000)), HedgeLayer::after(ms(10)));
+    let on_a_502 = Script::new().status(502).retry_after(20).ok();
+    let outlived_by_a_hedge = Script::new().status(429).retry_after(20).after(ms(50)).reset().after(ms(100)).ok();
+    for upstream in [on_a_502, outlived_by_a_hedge] {
+        let (answer, took) = timed(layers.layer(upstream).oneshot(get())).await;
+        assert_eq!((report(&answer).reason(), took < ms(200)), (Reason::WaitTooLong, true));
+    }
 }

@@ -14,7 +14,7 @@ const MOST_READ_AHEAD: usize = 64 * 1024;
 /// A body whose start has been read into memory.
 pub(super) struct ReadAhead {
     data: BytesMut,
-    /// Whatever followed the data: a frame too large to copy, trailers or an error.
+    /// Whatever followed the data: a frame too large to copy, or trailers.
     next: Option<Result<Frame<Bytes>, Error>>,
     /// `None` once it has ended.
     rest: Option<Body>,
@@ -41,6 +41,10 @@ impl ReadAhead {
             match next.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
                 Some(data) if self.data.len() + data.len() <= MOST_READ_AHEAD => self.data.extend_from_slice(data),
                 Some(_) => self.next = next,
+                None if matches!(next, Some(Err(_))) => {
+                    self.rest = next.and_then(Result::err).map(Body::failed);
+                    break;
+                }
                 None => (self.next, self.rest) = (next, None),
             }
         }

@@ -10,7 +10,7 @@ use crate::nanos::Nanos;
 use crate::{Error, ErrorKind, HttpBody, Phase};
 
 pin_project_lite::pin_project! {
-    /// A response body that fails at the call's deadline.
+    /// A response body that fails at the call's deadline, and whose errors have the call's report.
     pub(crate) struct Timed<B> {
         // Dropped at the deadline, which releases its connection.
         #[pin]
@@ -19,6 +19,10 @@ pin_project_lite::pin_project! {
         deadline: Nanos,
         timer: Timer,
     }
+}
+
+fn has_passed(record: &Record, deadline: Nanos) -> bool {
+    deadline != Nanos::NEVER && record.now() >= deadline
 }
 
 impl<B> Timed<B> {
@@ -43,11 +47,12 @@ impl<B: HttpBody> http_body::Body for Timed<B> {
                 // A stream that is always ready never reaches the timer, so the clock is read too.
                 // A last frame is delivered however late it is asked for: no work remains to cut.
                 Poll::Ready(Some(Ok(frame)))
-                    if frame.is_trailers() || body.is_end_stream() || this.record.now() < *this.deadline =>
+                    if frame.is_trailers() || body.is_end_stream() || !has_passed(this.record, *this.deadline) =>
                 {
                     return Poll::Ready(Some(Ok(frame)));
                 }
                 Poll::Ready(Some(Ok(_))) => expired(),
+                Poll::Pending if *this.deadline == Nanos::NEVER => return Poll::Pending,
                 Poll::Pending => {
                     std::task::ready!(this.timer.poll_until(this.record.instant(*this.deadline), cx));
                     expired()

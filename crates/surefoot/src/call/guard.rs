@@ -24,6 +24,7 @@ pub(crate) struct Guard {
     body_deadline: Nanos,
     /// What calls made from inside the attempt inherit.
     nested_by: Nanos,
+    nested_body_by: Nanos,
     timer: Timer,
     span: AttemptSpan,
 }
@@ -41,11 +42,13 @@ impl Guard {
         state.may_start(at, started).map_err(|kind| Error::bare(kind, Phase::Queue))?;
         let scope = state.scope(at);
         let (wake_at, _) = state.cutoff(at);
+        let nested_by = scope.nested_by(wake_at, started);
         Ok(Self {
             wake_at,
             deadline: scope.deadline,
             body_deadline: scope.body_deadline,
-            nested_by: scope.nested_by(wake_at, started),
+            nested_by,
+            nested_body_by: scope.body_deadline - (wake_at - nested_by),
             timer: Timer::default(),
             span: state.trace.attempt(at.attempt),
         })
@@ -53,7 +56,7 @@ impl Guard {
 
     #[inline(always)]
     pub(crate) fn enter(&self, record: &Record) -> Inside {
-        let nested = record.deadline(self.nested_by, self.body_deadline != Nanos::NEVER);
+        let nested = record.deadline(self.nested_by, self.nested_body_by);
         Inside { _ambient: Ambient::set(nested), _span: self.span.entered() }
     }
 
@@ -71,18 +74,24 @@ impl Guard {
         B: HttpBody,
         E: Into<BoxError> + 'static,
     {
+        // Many services start their work when first polled, which may be long after the call.
+        let is_first = !self.timer.is_armed();
+        if is_first && let Poll::Ready(error) = self.poll_expiry(record, at, cx) {
+            return Poll::Ready(Err(error));
+        }
         let inside = self.enter(record);
         let poll = attempt.poll(cx);
         drop(inside);
         Poll::Ready(match poll {
             Poll::Ready(Ok(response)) => Ok(response.map(|body| {
-                if self.body_deadline != Nanos::NEVER && Body::can_stall(&body) {
+                if Body::can_stall(&body) {
                     Body::new(Timed::new(body, record.clone(), self.body_deadline))
                 } else {
                     Body::new(body)
                 }
             })),
             Poll::Ready(Err(error)) => Err(Error::adopt(error)),
+            Poll::Pending if is_first => return Poll::Pending,
             Poll::Pending => Err(ready!(self.poll_expiry(record, at, cx))),
         })
     }
@@ -116,9 +125,11 @@ impl Guard {
         let mut state = record.lock();
         let attempt = state.attempt(at);
         // Once a lower run has the request, it times the attempts and this one only the deadline.
+        let scope = state.scope(at);
+        let deadline = scope.less_reserve(self.deadline, at.backups(state.safety(scope)).reserve());
         let ((cutoff, kind), phase) = match attempt.ending {
             None if attempt.depth == at.depth => (state.cutoff(at), attempt.phase),
-            _ => ((self.deadline, ErrorKind::Deadline), Phase::Unknown),
+            _ => ((deadline, ErrorKind::Deadline), Phase::Unknown),
         };
         if cutoff > self.wake_at {
             self.wake_at = cutoff;

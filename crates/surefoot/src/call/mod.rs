@@ -49,10 +49,10 @@ impl Record {
         moment.after(self.start)
     }
 
-    /// A moment of this call, as a deadline for the calls made inside it.
+    /// Moments of this call, as a deadline for the calls made inside it.
     #[inline]
-    pub(crate) fn deadline(&self, moment: Nanos, covers_body: bool) -> Option<Deadline> {
-        Deadline::within(self.start, moment, covers_body)
+    pub(crate) fn deadline(&self, head: Nanos, body: Nanos) -> Option<Deadline> {
+        Deadline::within(self.start, head, body)
     }
 
     #[inline]

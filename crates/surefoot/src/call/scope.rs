@@ -18,8 +18,6 @@ pub(crate) struct Scope {
     /// The deadline less its reserve: when attempts must be over.
     pub(crate) work_by: Nanos,
     pub(crate) has_reserve: bool,
-    /// The shortest duration that a `DeadlineLayer` gives its calls.
-    pub(crate) configured: Nanos,
     pub(crate) attempt_timeout: Nanos,
     pub(crate) useful_attempt: Nanos,
     /// When the last retry may start.
@@ -64,7 +62,6 @@ impl Scope {
             body_deadline: Nanos::NEVER,
             work_by: Nanos::NEVER,
             has_reserve: false,
-            configured: Nanos::NEVER,
             attempt_timeout: Nanos::NEVER,
             useful_attempt: Nanos(1),
             retry_by: Nanos::NEVER,
@@ -118,10 +115,9 @@ impl Scope {
         self.rare()?.cooling.as_ref()
     }
 
-    /// The longest that a request is held for a wait that another call was told of.
+    /// The longest requested wait that the call takes.
     pub(crate) fn max_wait(&self) -> Nanos {
-        let longest = if self.longest_wait == Nanos::NEVER { DEFAULT_MAX_WAIT } else { self.longest_wait };
-        self.cooling().map_or(longest, |cooling| cooling.max_wait)
+        if self.longest_wait == Nanos::NEVER { DEFAULT_MAX_WAIT } else { self.longest_wait }
     }
 
     /// When the upstream's requested wait and the shared cool-down are both over.

@@ -81,12 +81,11 @@ impl State {
         let (Some(status), Some(headers)) = (ending.status(), headers) else { return (outcome, false) };
 
         if let Some(wait) = wait_hint(headers) {
-            let allowed = scope.configured;
             let rare = scope.rare_mut();
             rare.not_before = rare.not_before.max(record.now() + wait.into());
             if ending.is_throttling() {
                 outcome = Outcome::Answered;
-                rare.cooling.iter().for_each(|cooling| cooling.start(wait.into(), allowed));
+                rare.cooling.iter().for_each(|cooling| cooling.start(wait.into()));
             }
         }
         if scope.rare().is_some_and(|rare| rare.rejections.contains(&status)) {

@@ -66,6 +66,12 @@ impl Tried {
             decision: None,
         }
     }
+
+    /// If the request is still on its way after this, a handler has kept it for work of its own.
+    #[inline]
+    pub(crate) fn is_answered(&self) -> bool {
+        self.ending.is_some_and(|ending| ending.status().is_some())
+    }
 }
 
 impl State {
@@ -91,7 +97,9 @@ impl State {
 
     #[inline]
     pub(crate) fn safety(&self, scope: &Scope) -> Safety {
-        self.by_method.declared(self.pinned.or(scope.declared))
+        // That a request is safe to repeat is said of its own upstream, and not of a fallback.
+        let pinned = self.pinned.filter(|&safety| scope.first_attempt == 0 || safety != Safety::ReplaySafe);
+        self.by_method.declared(pinned.or(scope.declared))
     }
 
     pub(crate) fn is_read(&self) -> bool {

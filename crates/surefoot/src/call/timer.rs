@@ -28,6 +28,11 @@ struct Armed {
 pub(crate) struct Timer(Option<Armed>);
 
 impl Timer {
+    #[inline]
+    pub(crate) fn is_armed(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub(crate) fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
         let sleep = &mut self.0.get_or_insert_with(|| arm(when)).sleep;
         // Most calls end long before a spare fires, so one that is set too early is moved only if it does.

@@ -89,7 +89,8 @@ impl Visit {
     /// the request again.
     #[inline]
     pub(crate) fn open(request: &mut Parts) -> (Self, Option<Arc<Replay>>) {
-        match request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take()) {
+        let stub = request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take());
+        match stub.filter(|stub| !stub.record.lock().attempt(stub.at).is_answered()) {
             Some(Stub { record, at, replay }) => {
                 (Self { record, at, stamps_report: replay.is_none(), owns_call: false }, replay)
             }

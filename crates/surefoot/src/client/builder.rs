@@ -103,7 +103,7 @@ impl ClientBuilder {
     /// If the settings leave no attempt possible, or none for the fallback.
     pub fn build(self, transport: impl HttpService + Clone + Send + Sync + 'static) -> Result<Client, ConfigError> {
         let reserved = self.fallback.as_ref().map(FallbackLayer::reserved);
-        let deadline = self.deadline.leaving(reserved.unwrap_or_default())?;
+        let deadline = self.deadline.checked(reserved)?;
         require!(
             self.attempts != Some(1) || reserved.is_none(),
             "1 attempt leaves none for the fallback; allow at least 2"

@@ -15,6 +15,7 @@ use tower_service::Service;
 pub use self::builder::ClientBuilder;
 #[cfg(feature = "serde")]
 pub use self::settings::Settings;
+use crate::call::Ticket;
 use crate::run::ResponseFuture;
 use crate::{Body, Deadline, DeadlineLayer, Error, HttpBody};
 
@@ -55,9 +56,14 @@ impl Client {
         self.deadline.starting_now()
     }
 
-    /// Makes a call. Its clock starts now.
-    pub fn send(&self, request: Request<impl HttpBody>) -> ResponseFuture {
-        (self.send)(request.map(Body::new))
+    /// Makes a call, which starts when it is first polled.
+    ///
+    /// It is always a call of its own, also when a handler forwards the request that it serves. Used
+    /// as a `Service` under other Surefoot layers, a client is instead a part of their call.
+    pub fn send<B: HttpBody>(&self, request: Request<B>) -> impl Future<Output = Result<Response<Body>, Error>> + Send + use<B> {
+        let (send, mut request) = (self.send.clone(), request.map(Body::new));
+        request.extensions_mut().remove::<Ticket>();
+        async move { send(request).await }
     }
 }
 
@@ -71,7 +77,7 @@ impl<B: HttpBody> Service<Request<B>> for Client {
     }
 
     fn call(&mut self, request: Request<B>) -> ResponseFuture {
-        self.send(request)
+        (self.send)(request.map(Body::new))
     }
 }
 

@@ -68,7 +68,7 @@ impl DeadlineLayer {
     ///
     /// If that leaves no time for a useful attempt.
     pub fn reserve(self, reserve: Duration) -> Result<Self, ConfigError> {
-        Self { reserve: Some(reserve.into()), ..self }.leaving(Duration::ZERO)
+        Self { reserve: Some(reserve.into()), ..self }.checked(None)
     }
 
     /// The least time in which an attempt can succeed. None starts with less left. The default is
@@ -78,7 +78,7 @@ impl DeadlineLayer {
     ///
     /// If it does not fit in the deadline beside the reserve.
     pub fn useful_attempt(self, least: Duration) -> Result<Self, ConfigError> {
-        Self { useful_attempt: least.into(), ..self }.leaving(Duration::ZERO)
+        Self { useful_attempt: least.into(), ..self }.checked(None)
     }
 
     pub(crate) fn starting_now(&self) -> Deadline {
@@ -86,9 +86,9 @@ impl DeadlineLayer {
         if self.covers_body { deadline } else { deadline.headers_only() }
     }
 
-    /// Checks that an attempt still fits when a fallback has reserved time as well.
-    pub(crate) fn leaving(self, fallback_reserve: Duration) -> Result<Self, ConfigError> {
-        let reserved = self.reserve.unwrap_or_default() + fallback_reserve.into();
+    /// Checks that an attempt fits beside the reserves.
+    pub(crate) fn checked(self, fallback_reserve: Option<Duration>) -> Result<Self, ConfigError> {
+        let reserved = self.reserve.unwrap_or_default() + fallback_reserve.unwrap_or_default().into();
         require!(
             reserved + self.useful_attempt < self.duration,
             "a deadline of {:?} leaves no time for an attempt: {:?} is reserved and a useful attempt takes {:?}; \
@@ -127,7 +127,6 @@ impl Rule for DeadlineLayer {
             }
         }
         let scope = entry.scope();
-        scope.configured = scope.configured.min(self.duration);
         scope.attempt_timeout = scope.attempt_timeout.min(self.attempt_timeout);
         scope.useful_attempt = scope.useful_attempt.max(self.useful_attempt);
         if let Some(reserve) = self.reserve {

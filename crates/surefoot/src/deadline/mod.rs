@@ -28,7 +28,8 @@ use crate::nanos::Nanos;
 pub struct Deadline {
     origin: Instant,
     after: Nanos,
-    covers_body: bool,
+    /// The limit for the response's body, which is never the earlier.
+    body_after: Nanos,
     pub(crate) keeps_inherited: bool,
 }
 
@@ -36,13 +37,13 @@ impl Deadline {
     /// A deadline this long from now.
     #[must_use]
     pub fn after(duration: Duration) -> Self {
-        Self { origin: Instant::now(), after: duration.into(), covers_body: true, keeps_inherited: false }
+        Self { origin: Instant::now(), after: duration.into(), body_after: duration.into(), keeps_inherited: false }
     }
 
     /// Stops the clock when the response's headers arrive.
     #[must_use]
     pub fn headers_only(self) -> Self {
-        Self { covers_body: false, ..self }
+        Self { body_after: Nanos::NEVER, ..self }
     }
 
     /// Still replaces the layer's duration, but gives way to an inherited deadline that is earlier.
@@ -72,21 +73,21 @@ impl Deadline {
     }
 
     pub(crate) fn covers_body(self) -> bool {
-        self.covers_body
+        self.body_after != Nanos::NEVER
     }
 
     #[inline]
-    pub(crate) fn within(origin: Instant, after: Nanos, covers_body: bool) -> Option<Self> {
-        (after != Nanos::NEVER).then_some(Self { origin, after, covers_body, keeps_inherited: false })
+    pub(crate) fn within(origin: Instant, after: Nanos, body_after: Nanos) -> Option<Self> {
+        (after != Nanos::NEVER).then_some(Self { origin, after, body_after, keeps_inherited: false })
     }
 
     /// The limits for a response's head and body, on the clock of a call that began at `start`.
     pub(crate) fn counted_from(self, start: Instant) -> (Nanos, Nanos) {
-        let head = match start.checked_duration_since(self.origin) {
-            Some(spent) => self.after - spent.into(),
-            None => self.after + (self.origin - start).into(),
+        let shift = |after: Nanos| match start.checked_duration_since(self.origin) {
+            Some(spent) => after - spent.into(),
+            None => after + (self.origin - start).into(),
         };
-        (head, if self.covers_body { head } else { Nanos::NEVER })
+        (shift(self.after), shift(self.body_after))
     }
 }
 

@@ -10,11 +10,10 @@ use tower_layer::Layer;
 
 pub(crate) use self::delay::Delay;
 pub(crate) use self::race::race;
-use crate::call::{Entry, Position, State};
+use crate::call::Entry;
 use crate::config_error::require;
-use crate::resend::Plan;
 use crate::run::{Resend, Rule};
-use crate::{ConfigError, Error, Facts, HttpService, Reason, RetryBudget};
+use crate::{ConfigError, Error, HttpService, RetryBudget};
 
 /// Starts a second attempt when the first is slow, and returns the first good answer.
 ///
@@ -82,10 +81,6 @@ impl Rule for HedgeLayer {
         entry.state.is_upgrade =
             entry.request.headers.contains_key(http::header::UPGRADE) || entry.request.method == http::Method::CONNECT;
         Ok(())
-    }
-
-    fn plan(&self, _: &Facts<'_>, _: &State, _: Position) -> Option<Result<Plan, Reason>> {
-        None
     }
 
     fn hedge(&self) -> Option<&Delay> {

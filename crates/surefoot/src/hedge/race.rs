@@ -9,7 +9,7 @@ use crate::call::Timer;
 use crate::http_service::Answer;
 use crate::nanos::Nanos;
 use crate::resend::Resending;
-use crate::{Ending, events};
+use crate::{Decision, Ending, events};
 
 /// Runs the first attempt, and a second beside it if the first is slow.
 pub(crate) async fn race(call: Resending, first: BoxFuture<'static, Answer>) -> Answer {
@@ -75,11 +75,12 @@ async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpi
     answer
 }
 
-/// A hedge that never started must not cost the call its retry.
+/// A hedge that never started must not cost the call its retry, nor show in its report.
 fn give_back_attempt(call: &Resending) {
     let mut state = call.record().lock();
     state.granted -= 1;
     state.retries -= 1;
+    state.attempts.iter_mut().rev().find_map(|attempt| attempt.decision.take_if(|it| *it == Decision::Hedge));
 }
 
 fn is_good(answer: &Answer) -> bool {

@@ -40,7 +40,7 @@ impl Hop {
         self.retried.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn has_retried(&self) -> bool {
+    pub(crate) fn has_retried(&self) -> bool {
         self.retried.load(Ordering::Relaxed)
     }
 }

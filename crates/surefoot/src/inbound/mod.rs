@@ -126,7 +126,7 @@ impl Future for InboundFuture {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let answer = ready!(this.future.poll(cx));
-        let mut response = answer.unwrap_or_else(|error| respond::respond(&error, *this.is_grpc));
+        let mut response = answer.unwrap_or_else(|error| respond::respond(&error, *this.is_grpc, &error));
         let ending = Ending::of_response(&response);
         if ending.is_outage() || ending.is_throttling() {
             this.signals.mark_failure(response.headers_mut(), this.hop.has_retried());

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use crate::{Body, Error, ErrorKind, grpc};
 
-/// The text is the error's own message, which names no host and holds nothing of its source.
-pub(super) fn respond(error: &Error, is_grpc: bool) -> Response<Body> {
+/// An error's own message names no host and holds nothing of its source, so it can be the `text`.
+pub(super) fn respond(error: &Error, is_grpc: bool, text: &dyn std::fmt::Display) -> Response<Body> {
     let wait = error.report().retry_at().map(|moment| moment.saturating_duration_since(Instant::now()));
     let mut response = Response::new(Body::empty());
     if is_grpc {
@@ -21,7 +21,7 @@ pub(super) fn respond(error: &Error, is_grpc: bool) -> Response<Body> {
         headers.extend(millis.map(|millis| (grpc::PUSHBACK, millis.into())));
     } else {
         *response.status_mut() = error.kind().status();
-        *response.body_mut() = format!("{error}\n").into();
+        *response.body_mut() = format!("{text}\n").into();
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         headers.extend(wait.map(|wait| (RETRY_AFTER, (wait.as_nanos().div_ceil(1_000_000_000) as u64).into())));
@@ -55,6 +55,6 @@ pub(super) fn with_grpc_trailers(body: Body) -> Body {
 #[cfg(feature = "axum")]
 impl axum_core::response::IntoResponse for Error {
     fn into_response(self) -> axum_core::response::Response {
-        respond(&self, false).map(axum_core::body::Body::new)
+        respond(&self, false, &format_args!("an upstream call failed: {self:#}")).map(axum_core::body::Body::new)
     }
 }

@@ -25,11 +25,11 @@ pub use self::provider::Provider;
 pub use self::recovery::{Recovery, Retention};
 pub(crate) use self::reply::stop_on_mismatch;
 pub use self::sign::Sign;
-use crate::call::{Entry, Position, State};
+use crate::call::Entry;
 use crate::http_service::Answer;
-use crate::resend::{Plan, Resending};
+use crate::resend::Resending;
 use crate::run::{Resend, Rule};
-use crate::{Error, ErrorKind, Facts, HttpService, Phase, Reason};
+use crate::{Error, ErrorKind, HttpService, Phase};
 
 /// Gives each write one random key, or keeps the caller's, the same on every attempt.
 ///
@@ -86,10 +86,6 @@ impl<S: HttpService + Clone + Send + 'static> Layer<S> for IdempotencyKeyLayer {
 impl Rule for IdempotencyKeyLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
         self.put_key(entry).map_err(|why| Error::new(ErrorKind::InvalidRequest, Phase::Queue, why))
-    }
-
-    fn plan(&self, _: &Facts<'_>, _: &State, _: Position) -> Option<Result<Plan, Reason>> {
-        None
     }
 
     fn examine<'a>(&'a self, call: &'a Resending, answer: &'a mut Answer) -> Option<BoxFuture<'a, ()>> {

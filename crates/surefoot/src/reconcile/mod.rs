@@ -120,7 +120,7 @@ impl ReconcileLayer {
                 return Finding::CannotTell;
             }
             keys::prepare_for_lookup(state.scope(at).key(), &mut request);
-            record.deadline(state.work_by(at), state.scope(at).body_deadline != Nanos::NEVER)
+            record.deadline(state.work_by(at), state.scope(at).body_deadline)
         };
         call.in_time(Deadline::scope(deadline, async { (self.lookup)(request).await }))
             .await

@@ -1,8 +1,10 @@
 //! What follows a failure: decide, wait, get ready, send.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 use http::{HeaderValue, Request};
 use tokio::time::{sleep_until, timeout_at};
 use tower::ServiceExt;
@@ -55,8 +57,11 @@ impl Resending {
             }
             let Some(pass) = self.decide(&mut answer) else { break };
             let is_fallback = matches!(pass.decision, Decision::FallBack(_));
-            self.park(&mut answer, pass.start).await;
-            match self.prepare(pass).await {
+            let prepared = match select(pin!(park(&mut answer)), pin!(self.prepare(pass))).await {
+                Either::Left(((), preparing)) => preparing.await,
+                Either::Right((prepared, _)) => prepared,
+            };
+            match prepared {
                 Ok(attempt) => {
                     drop(answer);
                     answer = attempt.await;
@@ -100,16 +105,6 @@ impl Resending {
         record.mark_eventful();
         state.decide(pass.decision);
         Ok(pass)
-    }
-
-    /// Keeps a failed response in case no later attempt starts, but not its connection or permits.
-    async fn park(&self, answer: &mut Answer, until: Nanos) {
-        let Ok(response) = answer else { return };
-        let body = response.body_mut();
-        if self.by(until, body.read_ahead()).await.flatten().is_none() {
-            let why = "this response's body was discarded for an attempt that then could not start";
-            *body = Body::failed(Error::new(ErrorKind::Cancelled, Phase::Body, why));
-        }
     }
 
     /// Runs `work` until the moment `limit`, and polls it once even if that has passed.
@@ -210,5 +205,15 @@ impl Resending {
                 return Err((Reason::WaitTooLong, None));
             }
         }
+    }
+}
+
+/// Keeps a failed response in case no later attempt starts, but not its connection.
+async fn park(answer: &mut Answer) {
+    if let Ok(response) = answer
+        && response.body_mut().read_ahead().await.is_none()
+    {
+        let why = "this response's body was discarded for an attempt that then could not start";
+        *response.body_mut() = Body::failed(Error::new(ErrorKind::Cancelled, Phase::Body, why));
     }
 }

@@ -1,7 +1,10 @@
 //! May this request be sent again? Every send after a call's first is decided here.
 
+use std::sync::Arc;
+
 use super::Replay;
 use crate::call::{Position, State};
+use crate::inbound::Hop;
 use crate::nanos::Nanos;
 use crate::{Body, Decision, Facts, Outcome, Reason, Recovery, Safety};
 
@@ -69,8 +72,11 @@ pub(crate) fn admit(
 /// When an attempt can start: never before the upstream's wait is over, and only if it then fits.
 pub(crate) fn pause(state: &State, at: Position, now: Nanos, wait: Nanos, jitter: Nanos) -> Result<Nanos, Reason> {
     let scope = state.scope(at);
-    let spread = scope.cooling().map_or(Ok(Nanos::ZERO), |cooling| cooling.spread())?;
-    let earliest = scope.clear_at(now).max(now + wait);
+    let (clear, spread) = (scope.clear_at(now), scope.cooling().map_or(Nanos::ZERO, |cooling| cooling.spread()));
+    if clear - now > scope.max_wait() {
+        return Err(Reason::WaitTooLong);
+    }
+    let earliest = clear.max(now + wait);
     if !state.has_time_for_attempt(at, earliest) {
         return Err(Reason::NoTimeLeft);
     }
@@ -111,7 +117,9 @@ fn repeat(
     let last = state.attempts.last().filter(|_| failure.is_some());
     let is_failover = last.is_some_and(|last| last.outcome == Outcome::NotProcessed && last.has_alternative);
     let retried_below = scope.rare().is_some_and(|rare| rare.retried_below);
-    if !is_failover && (retried_below || state.hop.as_ref().is_some_and(|hop| hop.is_retry())) {
+    // Around a handler, a retry would also multiply the handler's own.
+    let is_owned_elsewhere = |hop: &Arc<Hop>| hop.is_retry() || (state.is_inbound && hop.has_retried());
+    if !is_failover && (retried_below || state.hop.as_ref().is_some_and(is_owned_elsewhere)) {
         return Err(Reason::RetriedElsewhere);
     }
 

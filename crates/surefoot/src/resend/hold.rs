@@ -70,15 +70,8 @@ impl Resending {
 
     /// Waits out what the upstream has asked for, if that fits.
     pub(crate) async fn wait_as_directed(&self) -> Result<(), Reason> {
-        let (record, at) = (self.record(), self.at);
-        let start = {
-            let (state, now) = (record.lock(), record.now());
-            let scope = state.scope(at);
-            if scope.clear_at(now) - now > scope.max_wait() {
-                return Err(Reason::WaitTooLong);
-            }
-            gate::pause(&state, at, now, Nanos::ZERO, Nanos::ZERO)?
-        };
+        let record = self.record();
+        let start = gate::pause(&record.lock(), self.at, record.now(), Nanos::ZERO, Nanos::ZERO)?;
         self.sleep_until(start).await;
         Ok(())
     }

@@ -9,7 +9,7 @@ use http::request::Parts;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::Reason;
+use super::DEFAULT_MAX_WAIT;
 use crate::jitter::Jitter;
 use crate::nanos::Nanos;
 
@@ -34,8 +34,6 @@ struct Table {
 struct Pause {
     end: Instant,
     length: Nanos,
-    /// The deadline that the stack gave the call which was told to wait.
-    allowed: Nanos,
 }
 
 impl CoolDown {
@@ -57,17 +55,16 @@ pub(crate) struct Cooling {
     shared: Arc<CoolDown>,
     scope: u64,
     jitter: Jitter,
-    pub(crate) max_wait: Nanos,
 }
 
 impl Cooling {
-    pub(super) fn new(shared: &Arc<CoolDown>, request: &Parts, max_wait: Nanos, jitter: &Jitter) -> Self {
-        Self { scope: (shared.scope_of)(request), shared: shared.clone(), jitter: jitter.clone(), max_wait }
+    pub(super) fn new(shared: &Arc<CoolDown>, request: &Parts, jitter: &Jitter) -> Self {
+        Self { scope: (shared.scope_of)(request), shared: shared.clone(), jitter: jitter.clone() }
     }
 
-    pub(crate) fn start(&self, wait: Nanos, allowed: Nanos) {
+    pub(crate) fn start(&self, wait: Nanos) {
         let (now, length) = (Instant::now(), wait.min(LONGEST));
-        let pause = Pause { end: length.after(now), length, allowed };
+        let pause = Pause { end: length.after(now), length };
         let table = &mut *self.shared.table.lock();
         if table.pauses.len() >= MOST_SCOPES && table.first_end.is_none_or(|first| first <= now) {
             table.pauses.retain(|_, pause| pause.end > now);
@@ -94,18 +91,8 @@ impl Cooling {
         self.current().map_or(Nanos::ZERO, |(_, left)| left)
     }
 
-    /// A held call has yet to reach any `DeadlineLayer` below, so it borrows the limit from the
-    /// call that did.
-    pub(super) fn allowed(&self) -> Nanos {
-        self.current().map_or(Nanos::NEVER, |(pause, _)| pause.allowed)
-    }
-
-    /// This call's share of the spread with which held calls are released: up to a fifth of the wait.
-    pub(crate) fn spread(&self) -> Result<Nanos, Reason> {
-        match self.current() {
-            None => Ok(Nanos::ZERO),
-            Some((_, left)) if left > self.max_wait => Err(Reason::WaitTooLong),
-            Some((pause, _)) => Ok(self.jitter.up_to(pause.length.min(self.max_wait).part(5))),
-        }
+    /// This call's share of the spread with which held calls are released: up to a fifth of the wait, and 6 s at most.
+    pub(crate) fn spread(&self) -> Nanos {
+        self.current().map_or(Nanos::ZERO, |(pause, _)| self.jitter.up_to(pause.length.min(DEFAULT_MAX_WAIT).part(5)))
     }
 }

@@ -18,7 +18,7 @@ use crate::jitter::Jitter;
 use crate::nanos::Nanos;
 use crate::resend::Plan;
 use crate::run::{Resend, Rule};
-use crate::{Deadline, Ending, Error, Facts, HttpService, Reason, RetryBudget};
+use crate::{Ending, Error, Facts, HttpService, Reason, RetryBudget};
 
 pub(crate) const DEFAULT_MAX_WAIT: Nanos = Nanos::millis(30_000);
 
@@ -46,7 +46,7 @@ pub struct RetryAfterLayer {
 }
 
 impl RetryAfterLayer {
-    /// The longest wait to take. The default is 30 s.
+    /// The longest requested wait that any layer of the stack takes. The default is 30 s.
     pub fn max_wait(self, max: Duration) -> Self {
         // An endless wait is too long under any maximum.
         Self { max_wait: Nanos::from(max).min(Nanos(u64::MAX - 1)), ..self }
@@ -87,11 +87,7 @@ impl Rule for RetryAfterLayer {
         scope.add_budget(&self.budget, false);
         scope.longest_wait = scope.longest_wait.min(self.max_wait);
         if let Some(shared) = &self.cool_down {
-            let cooling = Cooling::new(shared, entry.request, self.max_wait, &self.jitter);
-            if entry.request.extensions.get::<Deadline>().is_none() {
-                let deadline = entry.now() + cooling.allowed();
-                entry.scope().tighten(deadline, Nanos::NEVER);
-            }
+            let cooling = Cooling::new(shared, entry.request, &self.jitter);
             entry.scope().rare_mut().cooling = Some(cooling);
         }
         Ok(())
@@ -103,7 +99,6 @@ impl Rule for RetryAfterLayer {
         let jitter = if matches!(facts.ending, Ending::Grpc(_)) { Nanos::ZERO } else { wait.part(10) };
         Some(match facts.grounds() {
             None => Err(Reason::MayHaveBeenApplied),
-            Some(_) if wait > self.max_wait => Err(Reason::WaitTooLong),
             Some(_) => Ok(Plan::Retry { wait, jitter: self.jitter.up_to(jitter), reason: Reason::WaitHonoured }),
         })
     }

@@ -68,7 +68,9 @@ impl<'a> Facts<'a> {
                 state.doubt_before(scope, index.max(scope.first_attempt as usize)) != Outcome::NotProcessed;
         }
         facts.headers = answer.as_ref().ok().map(Response::headers);
-        facts.wait_hint = facts.headers.and_then(wait_hint);
+        // A hedge may have been told to wait while this attempt was running.
+        let outstanding = scope.rare().and_then(|rare| (rare.not_before - now).finite()).filter(|left| !left.is_zero());
+        facts.wait_hint = facts.headers.and_then(wait_hint).or(outstanding);
         facts.time_left = (state.work_by(at) - now).finite();
         facts.retries = state.retries;
         facts.veto = facts.headers.is_some_and(forbids_retry).then_some(Reason::UpstreamForbids);

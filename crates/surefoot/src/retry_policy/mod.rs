@@ -18,7 +18,6 @@ use crate::config_error::require;
 use crate::jitter::Jitter;
 use crate::nanos::Nanos;
 use crate::resend::Plan;
-use crate::retry_after::DEFAULT_MAX_WAIT;
 use crate::run::{Resend, Rule};
 use crate::{ConfigError, Decision, Error, HttpService, Reason, RetryBudget, Safety};
 
@@ -138,7 +137,7 @@ impl RetryPolicyLayer {
     /// What this policy makes of a failure: a pure function, with no clock and no randomness.
     ///
     /// The wait is the shortest that jitter can draw. A retry must still pass the checks that all
-    /// layers share: a replayable body, a key still retained, an attempt and a token to spare.
+    /// layers share: a replayable body, a wait within the maximum, a key still retained, an attempt and a token to spare.
     ///
     /// ```
     /// use http::StatusCode;
@@ -158,7 +157,6 @@ impl RetryPolicyLayer {
         let wait = self.half_backoff(facts).duration().max(hint);
         match facts.time_left {
             _ if !self.patient && !hint.is_zero() => Decision::Stop(Reason::WaitRequested),
-            _ if Nanos::from(hint) > DEFAULT_MAX_WAIT => Decision::Stop(Reason::WaitTooLong),
             Some(left) if left <= wait => Decision::Stop(Reason::NoTimeLeft),
             _ => Decision::Retry { wait, reason },
         }

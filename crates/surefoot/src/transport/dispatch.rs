@@ -81,7 +81,7 @@ impl Dispatch {
         let mut state = record.lock();
         let attempt = state.attempt(*at);
         let was = attempt.phase;
-        if was.is_unprocessed() && !phase.is_unprocessed() {
+        if was.is_unprocessed() && !phase.is_unprocessed() && !attempt.is_answered() {
             let verdict =
                 if attempt.ending.is_some() { Err(ErrorKind::Cancelled) } else { state.may_start(*at, record.now()) };
             verdict.map_err(|kind| Error::bare(kind, was).about(Arc::downgrade(record)))?;
