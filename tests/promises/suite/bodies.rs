@@ -140,8 +140,7 @@ async fn reading_a_body_stops_at_the_limit() {
 #[tokio::test(start_paused = true)]
 async fn a_head_of_any_shape_is_replayed_exactly() {
     let long = format!("/{}", "a".repeat(60_000));
-    for uri in
-        ["*", "/", "shop.test:443", "http://shop.test", "http://shop.test?a", "ws://u:p@[::1]:1/é?a={1}", &long]
+    for uri in ["*", "/", "shop.test:443", "http://shop.test", "http://shop.test?a", "ws://u:p@[::1]:1/é?a={1}", &long]
     {
         let request =
             Request::builder().method("PROPFIND").uri(uri).version(http::Version::HTTP_2).extension(Safety::Read);

@@ -150,8 +150,10 @@ async fn a_requests_replay_safety_does_not_let_the_backup_repeat_it() {
 #[tokio::test(start_paused = true)]
 async fn the_reserve_holds_while_middleware_reads_a_stalled_body() {
     let stalled = RetryAfterLayer::default().layer(Script::new().ok().slow_body(["a"], ms(5_000)));
-    let reading = crate::support::boxed(stalled).and_then(async |response: Response<Body>| Ok(Response::new(text(response).await)));
-    let stack = (DeadlineLayer::new(ms(1_000)), to(&Script::new()).reserve(ms(300)).unwrap()).layer(reading.map_err(|error: tower::BoxError| error));
+    let reading = crate::support::boxed(stalled)
+        .and_then(async |response: Response<Body>| Ok(Response::new(text(response).await)));
+    let stack = (DeadlineLayer::new(ms(1_000)), to(&Script::new()).reserve(ms(300)).unwrap())
+        .layer(reading.map_err(|error: tower::BoxError| error));
     let (answer, took) = timed(stack.oneshot(get())).await;
     assert_eq!((report(&answer).is_degraded(), took), (true, ms(700)));
 }

@@ -105,5 +105,8 @@ async fn a_router_behind_another_reads_its_own_path() {
     let primary = Router::new().route("/items/{id}", any(async || StatusCode::SERVICE_UNAVAILABLE));
     let backup = Router::new().route("/items/{id}", any(async |Path(id): Path<u32>| id.to_string()));
     let app = (edge(1_000), FallbackLayer::new(backup)).layer(primary);
-    assert_eq!(text(app.oneshot(http::Request::get("/items/7").body(Body::empty()).unwrap()).await.unwrap()).await, "7");
+    assert_eq!(
+        text(app.oneshot(http::Request::get("/items/7").body(Body::empty()).unwrap()).await.unwrap()).await,
+        "7"
+    );
 }

@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use http::Request;
-use surefoot::{Body, Client, DeadlineLayer, ErrorKind, HedgeLayer, Outcome, Reason, RetryAfterLayer, RetryPolicyLayer};
+use surefoot::{
+    Body, Client, DeadlineLayer, ErrorKind, HedgeLayer, Outcome, Reason, RetryAfterLayer, RetryPolicyLayer,
+};
 use surefoot_test::Script;
 use tokio::time::{Instant, sleep};
 use tower::limit::ConcurrencyLimit;
@@ -219,14 +221,20 @@ async fn the_cool_down_is_bounded_in_scopes_and_in_time() {
 #[tokio::test(start_paused = true)]
 async fn clients_that_share_a_cool_down_keep_their_own_deadlines() {
     let (upstream, shared) = (Script::new().status(429).retry_after(2).ok().after(ms(1_500)), by_host());
-    let client = |millis| Client::builder().deadline(ms(millis)).retry_after(shared.clone()).build(upstream.clone()).unwrap();
+    let client =
+        |millis| Client::builder().deadline(ms(millis)).retry_after(shared.clone()).build(upstream.clone()).unwrap();
     assert_eq!(client(3_000).send(post()).await.unwrap().status(), 429);
     assert_eq!(client(30_000).send(post()).await.unwrap().status(), 200);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_maximum_bounds_a_wait_whichever_layer_would_take_it() {
-    let layers = (attempts(3), RetryPolicyLayer::default(), RetryAfterLayer::default().max_wait(ms(1_000)), HedgeLayer::after(ms(10)));
+    let layers = (
+        attempts(3),
+        RetryPolicyLayer::default(),
+        RetryAfterLayer::default().max_wait(ms(1_000)),
+        HedgeLayer::after(ms(10)),
+    );
     let on_a_502 = Script::new().status(502).retry_after(20).ok();
     let outlived_by_a_hedge = Script::new().status(429).retry_after(20).after(ms(50)).reset().after(ms(100)).ok();
     for upstream in [on_a_502, outlived_by_a_hedge] {

@@ -60,7 +60,10 @@ impl Client {
     ///
     /// It is always a call of its own, also when a handler forwards the request that it serves. Used
     /// as a `Service` under other Surefoot layers, a client is instead a part of their call.
-    pub fn send<B: HttpBody>(&self, request: Request<B>) -> impl Future<Output = Result<Response<Body>, Error>> + Send + use<B> {
+    pub fn send<B: HttpBody>(
+        &self,
+        request: Request<B>,
+    ) -> impl Future<Output = Result<Response<Body>, Error>> + Send + use<B> {
         let (send, mut request) = (self.send.clone(), request.map(Body::new));
         request.extensions_mut().remove::<Ticket>();
         async move { send(request).await }

@@ -216,7 +216,9 @@ async fn two_calls_of_one_operation_never_both_act_on_a_look_up() {
     advance(DAY).await;
     let (client, provider) = (reconciling(&bank), Provider::stripe_v1());
     let (one, two) = (resumed(&operation, &provider).await, resumed(&operation, &provider).await);
-    let (one, two) = tokio::join!(client.send(one), client.send(two));
+    // Unlike `send`, `call` begins at once, so the two overlap.
+    let [one, two] = [one, two].map(|request| tower::Service::call(&mut client.clone(), request));
+    let (one, two) = tokio::join!(one, two);
     assert_eq!([one, two].map(|answer| answer.unwrap_err().kind()), [ErrorKind::DuplicateRisk; 2]);
 
     client.send(resumed(&operation, &provider).await).await.unwrap();
