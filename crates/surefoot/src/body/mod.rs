@@ -86,6 +86,15 @@ impl Body {
         Self(Kind::Failed(error))
     }
 
+    /// `is_end_stream`, without the lock that a shared reference needs.
+    #[inline]
+    fn has_ended(&mut self) -> bool {
+        match &mut self.0 {
+            Kind::Stream(body) => http_body::Body::is_end_stream(body.get_mut()),
+            _ => http_body::Body::is_end_stream(self),
+        }
+    }
+
     /// Whether reading it can take time.
     #[inline]
     pub(crate) fn can_stall(body: &impl HttpBody) -> bool {
@@ -126,7 +135,7 @@ impl<B: HttpBody> http_body::Body for Normalized<B> {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = self.project().body.poll_frame(cx).map_err(body_error);
-        frame.map_ok(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())))
+        frame.map_ok(|frame| frame.map_data(|data| cast(data).unwrap_or_else(|mut data: B::Data| data.copy_to_bytes(data.remaining()))))
     }
 
     fn is_end_stream(&self) -> bool {

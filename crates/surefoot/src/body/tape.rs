@@ -176,7 +176,7 @@ impl Tape {
             self.waiting = Some(cx.waker().clone());
             return Poll::Pending;
         };
-        if !matches!(&next, Some(Ok(frame)) if frame.is_data()) || source.is_end_stream() {
+        if !matches!(&next, Some(Ok(frame)) if frame.is_data()) || source.has_ended() {
             self.source = None;
         }
         Poll::Ready(next.map(|frame| {

@@ -39,6 +39,7 @@ impl FlatHead {
     }
 
     pub(super) fn restore<B>(&self, request: &mut Request<B>) -> Option<()> {
+        let headers = memchr::memchr2_iter(END, END_OF_SENSITIVE, &self.0).count() / 2;
         let mut rest = Bytes::copy_from_slice(&self.0);
         let mut field = || {
             let field = rest.split_to(memchr::memchr2(END, END_OF_SENSITIVE, &rest)?);
@@ -53,6 +54,7 @@ impl FlatHead {
         uri.path_and_query = part().map(PathAndQuery::from_maybe_shared).transpose().ok()?;
         *request.uri_mut() = Uri::from_parts(uri).ok()?;
 
+        request.headers_mut().try_reserve(headers).ok()?;
         while let Some(((name, _), (value, is_sensitive))) = field().zip(field()) {
             let mut value = HeaderValue::from_maybe_shared(value).ok()?;
             value.set_sensitive(is_sensitive);

@@ -173,7 +173,7 @@ fn ascend(mut calls: Vec<Resending>, below: BoxFuture<'static, Answer>) -> BoxFu
             None => below.await,
         };
         while let Some(call) = calls.pop().filter(|_| !Ending::of(&answer).is_success()) {
-            answer = Box::pin(call.recover(answer)).await;
+            answer = call.recover(answer).await;
         }
         answer
     })
