@@ -42,6 +42,8 @@ pub enum ErrorKind {
     RequestBody,
     /// The request cannot be sent as it is, such as one with no host.
     InvalidRequest,
+    /// A body is longer than the limit given to [`Body::bytes`](crate::Body::bytes).
+    BodyTooLarge,
     /// A resumed [`Operation`](crate::Operation) was not sent, because it may already have been
     /// applied and nothing rules out a second effect.
     DuplicateRisk,
@@ -72,6 +74,7 @@ impl ErrorKind {
             Self::Overloaded => "the request was turned away",
             Self::RequestBody => "the request's body failed",
             Self::InvalidRequest => "the request cannot be sent as it is",
+            Self::BodyTooLarge => "the body is too long",
             Self::DuplicateRisk => "the risk of a second effect stopped the request",
             Self::Cancelled => "the attempt was cancelled",
             Self::Other => "the service failed",
@@ -193,12 +196,17 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let report = self.report();
+        let (report, is_for_another) = (self.report(), f.alternate());
+        // The mistake is the caller's own, and no advice on sending it again can help.
+        if let ErrorKind::InvalidRequest | ErrorKind::BodyTooLarge = self.kind() {
+            f.write_str(self.kind().describe())?;
+            let cause = std::iter::successors(std::error::Error::source(self), |error| error.source()).last();
+            return cause.filter(|_| !is_for_another).map_or(Ok(()), |cause| write!(f, ": {cause}"));
+        }
         write!(f, "{}", self.ending())?;
         if let attempts @ 2.. = report.attempts().len() {
             write!(f, " (attempt {attempts})")?;
         }
-        let is_for_another = f.alternate();
         f.write_str(match report.outcome() {
             Outcome::Uncertain if !report.is_read() => {
                 "; the request may have been applied, so check before sending it again"

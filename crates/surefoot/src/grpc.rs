@@ -55,6 +55,7 @@ impl ErrorKind {
         match self {
             Self::Cancelled => 1,
             Self::Timeout | Self::Deadline => 4,
+            Self::BodyTooLarge => 8,
             Self::RequestBody | Self::InvalidRequest => 13,
             Self::Network | Self::Overloaded => 14,
             Self::DuplicateRisk | Self::Other => UNKNOWN,

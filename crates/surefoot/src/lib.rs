@@ -11,7 +11,7 @@
 //! let catalogue = tower::ServiceBuilder::new()
 //!     .layer(DeadlineLayer::new(Duration::from_secs(2)))
 //!     .layer(AttemptBudgetLayer::new(3)?)
-//!     .layer(FallbackLayer::new(cache))
+//!     .layer(FallbackLayer::new(cache).reads_only().reserve(Duration::from_millis(100))?)
 //!     .layer(RetryPolicyLayer::default())
 //!     .layer(RetryAfterLayer::default())
 //!     .service(transport);
@@ -27,7 +27,7 @@
 //! They hold for each layer alone, in any order, stacked twice, and with other layers in between.
 //!
 //! 1. **No second effect.** A write is repeated only on proof that it was not processed, if you
-//!    declared it safe, or under a key that the upstream still retains.
+//!    declared it safe or accepted the risk, or under a key that the upstream still retains.
 //! 2. **No late work.** No attempt or wait begins that cannot finish within the deadline.
 //! 3. **No early retry.** A server's wait is taken in full, or the call ends at once.
 //! 4. **Attempts add, never multiply.** All layers draw on one cap and one budget.

@@ -27,7 +27,7 @@ impl OriginLayer {
     ///
     /// # Errors
     ///
-    /// If it is not a URI, has no host or a bad port, or has credentials, a path or a query.
+    /// If it is not a URI, has no host, a bad scheme or port, or has credentials, a path or a query.
     pub fn new(origin: &str) -> Result<Self, ConfigError> {
         let invalid = |why: &dyn std::fmt::Display| {
             // What comes before an @ is a credential.
@@ -39,6 +39,9 @@ impl OriginLayer {
             .authority()
             .filter(|authority| !authority.host().is_empty())
             .ok_or_else(|| invalid(&"it has no host"))?;
+        if uri.scheme().is_some_and(|scheme| *scheme != Scheme::HTTP && *scheme != Scheme::HTTPS) {
+            return Err(invalid(&"its scheme is not http or https"));
+        }
         if authority.as_str().contains('@') {
             return Err(invalid(&"credentials belong in a header"));
         }

@@ -24,7 +24,7 @@ pub(crate) fn app(to: Endpoints) -> Result<Router, BoxError> {
     // Resilience begins.
     let deadline = DeadlineLayer::new(Duration::from_secs(4)).attempt_timeout(Duration::from_secs(1))?;
     let policy = || Client::builder().deadline(deadline.clone()).attempts(3);
-    let cached = FallbackLayer::from_fn(async |_| Response::new(Body::from("yesterday's price")));
+    let cached = FallbackLayer::from_fn(async |_| Response::new(Body::from("yesterday's price"))).reads_only();
     let shop = Shop {
         catalogue: policy().fallback(cached).build(to.catalogue)?,
         warehouse: InventoryClient::new(Channel::new(policy(), to.warehouse)?),

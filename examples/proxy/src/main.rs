@@ -28,7 +28,7 @@ struct Options {
     /// Where requests go. Give it more than once to spread them over several nodes.
     #[arg(long, value_name = "HOST:PORT", required = true)]
     upstream: Vec<String>,
-    /// Where they go when the upstream fails.
+    /// Where they go when the upstream fails. A read leaves it the last fifth of the deadline.
     #[arg(long, value_name = "HOST:PORT")]
     fallback: Option<String>,
     /// The time for a whole request, its response's body included.
@@ -51,12 +51,16 @@ enum Keys {
 
 fn client(options: &Options) -> Result<Client, BoxError> {
     let transport = surefoot_hyper::transport();
-    let mut client = Client::builder().deadline(Duration::from_millis(options.deadline_ms));
+    let deadline = Duration::from_millis(options.deadline_ms);
+    let mut client = Client::builder().deadline(deadline);
     if let Some(attempts) = options.attempts {
         client = client.attempts(attempts);
     }
     if let Some(fallback) = &options.fallback {
-        client = client.fallback(FallbackLayer::new(OriginLayer::new(fallback)?.layer(transport.clone())));
+        // Without a reserve, a hung upstream would leave the fallback no time.
+        let reserve = (deadline / 5).min(Duration::from_secs(30));
+        let standby = OriginLayer::new(fallback)?.layer(transport.clone());
+        client = client.fallback(FallbackLayer::new(standby).reserve(reserve)?);
     }
     if let Some(keys) = options.keys {
         client = client.keys(match keys {

@@ -101,6 +101,12 @@ async fn the_fallback_answers_as_degraded() {
 }
 
 #[tokio::test]
+async fn a_hung_upstream_leaves_the_fallback_time() {
+    let upstreams = [("--upstream", &Script::new().hang()), ("--fallback", &Script::new())];
+    assert_eq!(Proxy::start(&upstreams, &["--deadline-ms", "4000"]).await.status("GET").await, 200);
+}
+
+#[tokio::test]
 async fn with_one_of_two_upstreams_down_every_write_is_applied_once() {
     let (down, up) = (Script::new().refuse(), Script::new());
     let proxy = Proxy::start(&[("--upstream", &down), ("--upstream", &up)], &[]).await;

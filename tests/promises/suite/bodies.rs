@@ -133,7 +133,8 @@ async fn a_body_is_not_read_before_the_transport_asks() {
 #[tokio::test(start_paused = true)]
 async fn reading_a_body_stops_at_the_limit() {
     assert!(kibibytes(2).bytes(2_048).await.is_ok());
-    assert!(kibibytes(2).bytes(2_047).await.is_err());
+    let error = kibibytes(2).bytes(2_047).await.unwrap_err();
+    assert_eq!(error.to_string(), "the body is too long: the limit is 2047 bytes");
     assert!(Body::empty().frame().await.is_none());
 }
 

@@ -88,6 +88,7 @@ fn nonsense_settings_are_an_error_that_names_them() {
         (message(RetryPolicyLayer::default().rejects_unprocessed_with(StatusCode::OK)), "not a rejection"),
         (message(OriginLayer::new("http://shop.test/v1")), "a path or query"),
         (message(OriginLayer::new("shop.test:80800")), "port"),
+        (message(OriginLayer::new("htp://shop.test")), "not http or https"),
         (message(OriginLayer::new("/items")), "no host"),
     ] {
         assert!(message.contains(names), "{message}");
@@ -119,6 +120,11 @@ fn a_mistake_in_a_file_is_named() {
         (r#"{ "deadline": 500 }"#, "a duration with its unit"),
         (r#"{ "deadline": "500" }"#, "a duration with its unit"),
         (r#"{ "deadline": "1s", "reserve": "2s" }"#, "2s is reserved"),
+        (r#"{ "attempt_timeout": "500m" }"#, "is minutes"),
+        (r#"{ "replay_safe_methods": ["PTU"] }"#, "not a standard HTTP method"),
+        (r#"{ "write_paths": ["/unsubscribe/*"] }"#, "not a plain path"),
+        (r#"{ "write_paths": ["/unsubscribe/{id}"] }"#, "not a plain path"),
+        (r#"{ "read_paths": ["http://shop.test/search"] }"#, "not a plain path"),
         (r#"{ "preset": "proxy" }"#, "`client` or `gateway`"),
         (r#"{ "replay_safe_methods": ["PUT, DELETE"] }"#, "list each one by itself"),
         (r#"{ "rejects_unprocessed_with": [42] }"#, "42 is not an HTTP status"),
@@ -126,4 +132,22 @@ fn a_mistake_in_a_file_is_named() {
         let message = from_file(file).unwrap_err();
         assert!(message.contains(names), "{message}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn code_that_adds_to_a_file_keeps_its_writes_and_its_timeout() {
+    let builder = from_file(r#"{ "attempt_timeout": "500ms", "write_paths": ["/unsubscribe"] }"#).unwrap();
+    let builder = builder.deadline(ms(9_000)).retry(RetryPolicyLayer::client());
+    for path in ["/unsubscribe", "/unsubscribe/", "/unsubscribe/42?all"] {
+        let upstream = Script::new().apply_then_hang();
+        let client = builder.clone().build(upstream.clone()).unwrap();
+        let (_, took) = timed(client.send(Request::get(path).body(Body::empty()).unwrap())).await;
+        assert_eq!((upstream.effects(), took), (1, ms(500)), "{path}");
+    }
+}
+
+#[test]
+fn an_invalid_request_names_its_cause_and_is_not_called_safe_to_resend() {
+    let error = surefoot::Error::from(Request::get("http://shop test/").body(()).unwrap_err());
+    assert_eq!(error.to_string(), "the request cannot be sent as it is: invalid uri character");
 }

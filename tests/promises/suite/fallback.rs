@@ -165,3 +165,11 @@ async fn the_primarys_response_is_whole_if_the_backup_never_gets_ready() {
     let response = (DeadlineLayer::new(ms(1_000)), never_ready).layer(primary).oneshot(get()).await.unwrap();
     assert_eq!(text(response).await, "why");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_for_reads_neither_takes_a_write_nor_holds_back_its_retry() {
+    let layers = (attempts(2), to(&Script::new()).reads_only(), RetryPolicyLayer::default());
+    let report = report(&layers.layer(Script::new().refuse()).oneshot(post()).await);
+    assert_eq!((report.is_degraded(), report.attempts().len()), (false, 2));
+    assert!(layers.layer(Script::new().refuse()).oneshot(get()).await.unwrap().headers().contains_key(DEGRADED));
+}

@@ -79,7 +79,10 @@ impl Body {
     /// If the body fails, passes its deadline, or is longer than `limit` bytes.
     pub async fn bytes(self, limit: usize) -> Result<Bytes, Error> {
         let collected = http_body_util::Limited::new(self, limit).collect().await;
-        collected.map(|all| all.to_bytes()).map_err(body_error)
+        collected.map(|all| all.to_bytes()).map_err(|error| match error.is::<http_body_util::LengthLimitError>() {
+            true => Error::new(ErrorKind::BodyTooLarge, Phase::Body, format!("the limit is {limit} bytes")),
+            false => body_error(error),
+        })
     }
 
     pub(crate) fn failed(error: Error) -> Self {
@@ -135,7 +138,9 @@ impl<B: HttpBody> http_body::Body for Normalized<B> {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = self.project().body.poll_frame(cx).map_err(body_error);
-        frame.map_ok(|frame| frame.map_data(|data| cast(data).unwrap_or_else(|mut data: B::Data| data.copy_to_bytes(data.remaining()))))
+        frame.map_ok(|frame| {
+            frame.map_data(|data| cast(data).unwrap_or_else(|mut data: B::Data| data.copy_to_bytes(data.remaining())))
+        })
     }
 
     fn is_end_stream(&self) -> bool {

@@ -36,6 +36,8 @@ pub(crate) struct Position {
     pub(crate) scope: u16,
     /// How many Surefoot layers it has entered.
     pub(crate) depth: u16,
+    /// How many fallbacks above take a write that was not processed.
+    pub(crate) for_unprocessed_writes: u32,
     pub(crate) for_reads: Backups,
     /// The fallbacks that also take writes which may have been applied.
     pub(crate) for_writes: Backups,
@@ -74,7 +76,9 @@ impl Position {
     #[inline]
     fn with_backups(self, other: Self, with: fn(u32, u32) -> u32) -> Self {
         let for_reads = self.for_reads.combine(other.for_reads, with);
-        Self { for_reads, for_writes: self.for_writes.combine(other.for_writes, with), ..self }
+        let for_writes = self.for_writes.combine(other.for_writes, with);
+        let for_unprocessed_writes = with(self.for_unprocessed_writes, other.for_unprocessed_writes);
+        Self { for_reads, for_writes, for_unprocessed_writes, ..self }
     }
 
     /// The fallbacks that would take this request after it may have reached the upstream.

@@ -51,8 +51,9 @@ impl Default for ClientBuilder {
 
 impl ClientBuilder {
     /// Takes a `Duration`, or a [`DeadlineLayer`] for an attempt timeout, a reserve or headers only.
+    /// Any of those that it leaves unset keeps its earlier value.
     pub fn deadline(self, deadline: impl Into<DeadlineLayer>) -> Self {
-        Self { deadline: deadline.into(), ..self }
+        Self { deadline: deadline.into().or(&self.deadline), ..self }
     }
 
     /// The most attempts of a call, counting the first and any fallback.
@@ -65,9 +66,9 @@ impl ClientBuilder {
         Self { budget, ..self }
     }
 
-    /// Replaces the default retry policy.
+    /// Replaces the retry policy. Requests that the earlier one declared writes stay writes.
     pub fn retry(self, retry: RetryPolicyLayer) -> Self {
-        Self { retry, ..self }
+        Self { retry: retry.with_writes_of(self.retry), ..self }
     }
 
     /// Replaces the default handling of Retry-After.

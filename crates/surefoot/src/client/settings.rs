@@ -5,12 +5,26 @@ use serde::Deserialize;
 
 use super::ClientBuilder;
 use super::builder::DEFAULT_DEADLINE;
+use crate::config_error::require;
 use crate::{ConfigError, DeadlineLayer, HedgeLayer, Requests, RetryAfterLayer, RetryBudget, RetryPolicyLayer, Safety};
 
 /// A [`Client`](crate::Client)'s settings as a file states them, in any format that serde reads.
 ///
-/// Every field is optional and named after the method that it calls. Durations are written as
-/// `"500ms"`, `"1.5s"` or `"2 min"`. An unknown field is an error.
+/// Every field is optional, and an unknown one is an error. Durations are written as `"500ms"`,
+/// `"1.5s"` or `"2 min"`.
+///
+/// | Fields | Meaning |
+/// |---|---|
+/// | `deadline`, `attempt_timeout`, `reserve`, `useful_attempt`, `headers_only` | As on [`DeadlineLayer`] |
+/// | `attempts` | The most attempts of a call |
+/// | `budget` | All three arguments of [`RetryBudget::new`] |
+/// | `preset` | `"client"` or `"gateway"` |
+/// | `backoff` (both `first` and `max`), `max_retry_time`, `replay_cap`, `rejects_unprocessed_with` | As on [`RetryPolicyLayer`] |
+/// | `replay_safe_methods` | Standard methods that are [safe to repeat](Safety::ReplaySafe) |
+/// | `read_paths` | Exact paths that have [no effect](Safety::Read), whatever the method |
+/// | `write_paths` | Paths that, with all below them, are [writes](Safety::Write), whatever the method |
+/// | `max_wait` | As on [`RetryAfterLayer`] |
+/// | `hedge_after` | The delay of [`HedgeLayer::after`] |
 ///
 /// ```
 /// let settings: surefoot::Settings = serde_json::from_str(r#"{
@@ -93,7 +107,15 @@ impl Settings {
     ///
     /// If a setting cannot work.
     pub fn builder(&self) -> Result<ClientBuilder, ConfigError> {
-        let mut builder = ClientBuilder::default().deadline(self.deadline()?).retry(self.retry()?);
+        let deadline = self.deadline.map_or(DEFAULT_DEADLINE, |span| span.0);
+        for (name, span) in [("attempt_timeout", self.attempt_timeout), ("hedge_after", self.hedge_after)] {
+            let limit = span.map_or(Duration::ZERO, |span| span.0);
+            require!(
+                limit <= deadline,
+                "{name} is {limit:?}, which the deadline of {deadline:?} never reaches; \"m\" is minutes and \"ms\" milliseconds"
+            );
+        }
+        let mut builder = ClientBuilder::default().deadline(self.deadline(deadline)?).retry(self.retry()?);
         if let Some(attempts) = self.attempts {
             builder = builder.attempts(attempts);
         }
@@ -109,9 +131,9 @@ impl Settings {
         Ok(builder)
     }
 
-    fn deadline(&self) -> Result<DeadlineLayer, ConfigError> {
+    fn deadline(&self, duration: Duration) -> Result<DeadlineLayer, ConfigError> {
         type Setter = fn(DeadlineLayer, Duration) -> Result<DeadlineLayer, ConfigError>;
-        let layer = DeadlineLayer::new(self.deadline.map_or(DEFAULT_DEADLINE, |span| span.0));
+        let layer = DeadlineLayer::new(duration);
         let layer = if self.headers_only { layer.headers_only() } else { layer };
         let setters: [(_, Setter); 3] = [
             (self.attempt_timeout, DeadlineLayer::attempt_timeout),
@@ -138,21 +160,14 @@ impl Settings {
             layer = layer.replay_cap(bytes);
         }
         for name in &self.replay_safe_methods {
-            let method: Method = name.trim().to_ascii_uppercase().parse().map_err(|_| {
-                ConfigError::new(format!(
-                    "replay_safe_methods: {name:?} is not an HTTP method; list each one by itself"
-                ))
-            })?;
-            layer = layer.declare(Safety::ReplaySafe, Requests::method(method));
+            layer = layer.declare(Safety::ReplaySafe, Requests::method(method(name)?));
         }
-        for (safety, paths) in [(Safety::Read, &self.read_paths), (Safety::Write, &self.write_paths)] {
-            for path in paths {
-                crate::config_error::require!(
-                    !path.trim().is_empty(),
-                    "read_paths and write_paths cannot hold an empty path"
-                );
-                layer = layer.declare(safety, Requests::path(path.trim()));
-            }
+        // Each errs towards caution: a read is the path alone, and a write all that is below it too.
+        for read in &self.read_paths {
+            layer = layer.declare(Safety::Read, Requests::path(path("read_paths", read)?));
+        }
+        for write in &self.write_paths {
+            layer = layer.declare(Safety::Write, Requests::under(path("write_paths", write)?));
         }
         for &code in &self.rejects_unprocessed_with {
             let status = StatusCode::from_u16(code)
@@ -161,4 +176,23 @@ impl Settings {
         }
         Ok(layer)
     }
+}
+
+fn method(name: &str) -> Result<Method, ConfigError> {
+    use Method as M;
+    let standard = [M::GET, M::HEAD, M::OPTIONS, M::TRACE, M::PUT, M::DELETE, M::POST, M::PATCH];
+    standard.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        ConfigError::new(format!(
+            "replay_safe_methods: {name:?} is not a standard HTTP method; list each one by itself, and declare others in code"
+        ))
+    })
+}
+
+fn path<'a>(field: &str, path: &'a str) -> Result<&'a str, ConfigError> {
+    let path = path.trim();
+    require!(
+        !path.is_empty() && !path.contains(['*', '{', '?', '#', ' ']) && !path.contains("://") && !path.contains("/:"),
+        "{field}: {path:?} is not a plain path such as \"/search\"; patterns, hosts and queries would never match"
+    );
+    Ok(path)
 }

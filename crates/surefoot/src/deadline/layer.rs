@@ -81,6 +81,26 @@ impl DeadlineLayer {
         Self { useful_attempt: least.into(), ..self }.checked(None)
     }
 
+    /// Fills what this layer leaves unset from `earlier`.
+    pub(crate) fn or(self, earlier: &Self) -> Self {
+        let is_default = |layer: &Self| layer.useful_attempt == Self::new(layer.duration.duration()).useful_attempt;
+        Self {
+            reserve: self.reserve.or(earlier.reserve),
+            attempt_timeout: if self.attempt_timeout == Nanos::NEVER {
+                earlier.attempt_timeout
+            } else {
+                self.attempt_timeout
+            },
+            useful_attempt: if is_default(&self) && !is_default(earlier) {
+                earlier.useful_attempt
+            } else {
+                self.useful_attempt
+            },
+            covers_body: self.covers_body && earlier.covers_body,
+            ..self
+        }
+    }
+
     pub(crate) fn starting_now(&self) -> Deadline {
         let deadline = Deadline::after(self.duration.duration()).or_inherited();
         if self.covers_body { deadline } else { deadline.headers_only() }

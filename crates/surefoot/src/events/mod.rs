@@ -147,6 +147,7 @@ fn labels(ending: Ending) -> Option<(&'static str, &'static str)> {
         ErrorKind::Overloaded => "overloaded",
         ErrorKind::RequestBody => "request_body",
         ErrorKind::InvalidRequest => "invalid_request",
+        ErrorKind::BodyTooLarge => "body_too_large",
         ErrorKind::DuplicateRisk => "duplicate_risk",
         ErrorKind::Cancelled => "cancelled",
         ErrorKind::Other => "other",

@@ -14,7 +14,7 @@ use crate::config_error::require;
 use crate::http_service::{BoxedService, boxed};
 use crate::resend::Plan;
 use crate::run::{Resend, Rule};
-use crate::{Body, ConfigError, Error, Facts, HttpBody, HttpService, Reason};
+use crate::{Body, ConfigError, Error, Facts, HttpBody, HttpService, Reason, Safety};
 
 /// `X-Capability-Degraded`, which is `true` on every response that a fallback gave.
 pub const DEGRADED: HeaderName = HeaderName::from_static("x-capability-degraded");
@@ -30,6 +30,7 @@ const LONGEST_RESERVE: Duration = Duration::from_secs(86_400);
 /// ```
 /// # use std::time::Duration;
 /// let cached = surefoot::FallbackLayer::from_fn(|_request| async { http::Response::new(String::from("[]")) })
+///     .reads_only()
 ///     .reserve(Duration::from_millis(50))?;
 /// # Ok::<(), surefoot::ConfigError>(())
 /// ```
@@ -43,7 +44,15 @@ pub struct FallbackLayer {
 #[derive(Clone, Copy, Debug, Default)]
 struct FallbackRule {
     reserve_millis: u32,
-    takes_uncertain_writes: bool,
+    takes_writes: Writes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Writes {
+    None,
+    #[default]
+    Unprocessed,
+    Uncertain,
 }
 
 impl FallbackLayer {
@@ -53,7 +62,18 @@ impl FallbackLayer {
         Self { backup: Arc::new(Mutex::new(boxed(backup))), rule: FallbackRule::default() }
     }
 
-    /// Falls back to a function that always has an answer.
+    /// Falls back to a function that always has an answer. If that answer is canned, add
+    /// [`reads_only`](Self::reads_only).
+    ///
+    /// To use shared state, clone it into the future:
+    ///
+    /// ```
+    /// let cache = std::sync::Arc::new(String::from("[]"));
+    /// let cached = surefoot::FallbackLayer::from_fn(move |_| {
+    ///     let cache = cache.clone();
+    ///     async move { http::Response::new(cache.to_string()) }
+    /// });
+    /// ```
     pub fn from_fn<F, B>(answer: impl Fn(Request<Body>) -> F + Clone + Send + 'static) -> Self
     where
         F: Future<Output = Response<B>> + Send + 'static,
@@ -78,7 +98,14 @@ impl FallbackLayer {
     /// Also sends writes that the primary may have applied. **Both services may then apply them**,
     /// which [`Report::has_duplicate_risk`](crate::Report::has_duplicate_risk) reports.
     pub fn accept_duplicate_risk(mut self) -> Self {
-        self.rule.takes_uncertain_writes = true;
+        self.rule.takes_writes = Writes::Uncertain;
+        self
+    }
+
+    /// Takes no writes, not even those that were not processed. Use it for a cache or a canned
+    /// answer, which would report a write as done without doing it.
+    pub fn reads_only(mut self) -> Self {
+        self.rule.takes_writes = Writes::None;
         self
     }
 
@@ -103,16 +130,20 @@ impl Rule for FallbackRule {
     fn descent(&self) -> Position {
         let mut descent = Position::default();
         (descent.for_reads.count, descent.for_reads.reserve_millis) = (1, self.reserve_millis);
-        if self.takes_uncertain_writes {
+        if self.takes_writes == Writes::Uncertain {
             descent.for_writes = descent.for_reads;
+        }
+        if self.takes_writes != Writes::None {
+            descent.for_unprocessed_writes = 1;
         }
         descent
     }
 
     fn plan(&self, facts: &Facts<'_>, _: &State, at: Position) -> Option<Result<Plan, Reason>> {
         let from = at.before(self.descent());
-        let plan = Plan::FallBack { from, takes_uncertain_writes: self.takes_uncertain_writes };
-        facts.ending.is_outage().then(|| facts.hopeless().map_or(Ok(plan), Err))
+        let plan = Plan::FallBack { from, takes_uncertain_writes: self.takes_writes == Writes::Uncertain };
+        let is_taken = facts.safety == Safety::Read || self.takes_writes != Writes::None;
+        (is_taken && facts.ending.is_outage()).then(|| facts.hopeless().map_or(Ok(plan), Err))
     }
 }
 

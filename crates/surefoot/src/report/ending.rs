@@ -106,6 +106,7 @@ impl fmt::Display for Ending {
             Self::Failed { kind, phase } => {
                 f.write_str(kind.describe())?;
                 f.write_str(match phase {
+                    _ if *kind == ErrorKind::InvalidRequest => "",
                     Phase::Queue => " before sending",
                     Phase::Connect => " while connecting",
                     Phase::Admission => " when the peer declined the request",

@@ -103,7 +103,7 @@ impl Report {
     }
 
     /// What is known about the request's effect. Doubt about one attempt stays until the same
-    /// upstream settles it with a success.
+    /// upstream settles it: with a success, a key's stored result, or a look-up.
     #[must_use]
     pub fn outcome(&self) -> Outcome {
         self.outcome

@@ -124,8 +124,9 @@ fn repeat(
     }
 
     // Each fallback that would take this failure has an attempt held back for it.
-    let backups = if doubt == Outcome::NotProcessed { at.for_reads } else { at.backups(safety) };
-    let held = if failure.is_none_or(|facts| facts.ending.is_outage()) { backups.count } else { 0 };
+    let is_unprocessed_write = doubt == Outcome::NotProcessed && safety != Safety::Read;
+    let backups = if is_unprocessed_write { at.for_unprocessed_writes } else { at.backups(safety).count };
+    let held = if failure.is_none_or(|facts| facts.ending.is_outage()) { backups } else { 0 };
     if scope.cap.map_or(state.retries >= 1, |cap| state.granted + held >= cap) {
         return Err(Reason::AttemptsSpent);
     }

@@ -162,6 +162,12 @@ impl RetryPolicyLayer {
         }
     }
 
+    /// Takes over the requests that `earlier` declared writes: forgetting one could repeat an effect.
+    pub(crate) fn with_writes_of(mut self, earlier: Self) -> Self {
+        self.declarations.extend(earlier.declarations.into_iter().filter(|(safety, _)| *safety == Safety::Write));
+        self
+    }
+
     fn half_backoff(&self, facts: &Facts<'_>) -> Nanos {
         if facts.has_other_node {
             return Nanos::ZERO;

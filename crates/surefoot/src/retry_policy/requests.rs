@@ -31,7 +31,7 @@ impl Requests {
         })
     }
 
-    /// Those with exactly this path, whatever their query. A gRPC method's path is
+    /// Those with exactly this path, whatever their query. It is not a pattern. A gRPC method's path is
     /// `/package.Service/Method`.
     #[must_use]
     pub fn path(path: &str) -> Self {
