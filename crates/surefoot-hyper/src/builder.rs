@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use http::Uri;
+use http::{Uri, Version};
 use hyper::rt::{Read, Write};
 use hyper_util::{
     client::legacy::{self, connect::Connection},
@@ -28,7 +28,8 @@ use crate::{Timeouts, Transport, connector::Connector, service::Shared};
 pub struct Builder {
     client: legacy::Builder,
     connector: Option<Connector>,
-    http2_only: bool,
+    /// The one version to speak, if TLS is not to choose.
+    only: Option<Version>,
     signals: Signals,
     timeouts: Timeouts,
     #[cfg(feature = "rustls")]
@@ -42,7 +43,7 @@ impl Builder {
         Self {
             client,
             connector: None,
-            http2_only: false,
+            only: None,
             signals: Signals::default(),
             timeouts: Timeouts::default(),
             #[cfg(feature = "rustls")]
@@ -60,11 +61,16 @@ impl Builder {
         Self { signals, ..self }
     }
 
+    /// Speaks HTTP/1.1 on every connection, even to a server that offers HTTP/2.
+    pub fn http1_only(self) -> Self {
+        Self { only: Some(Version::HTTP_11), ..self }
+    }
+
     /// Speaks HTTP/2 on every connection, cleartext included.
     ///
     /// Otherwise a connection is HTTP/1.1 unless TLS negotiates HTTP/2.
     pub fn http2_only(self) -> Self {
-        Self { http2_only: true, ..self }
+        Self { only: Some(Version::HTTP_2), ..self }
     }
 
     /// Dials with `connector` in place of TCP: another resolver, a proxy, a Unix socket.
@@ -83,7 +89,8 @@ impl Builder {
 
     /// Secures `https` URIs with `config`, for private roots or a client certificate.
     ///
-    /// If it names no ALPN protocols, those that the transport speaks are offered.
+    /// Its ALPN protocols are replaced under `http1_only` or `http2_only`. Otherwise, if it names
+    /// none, both are offered.
     #[cfg(feature = "rustls")]
     pub fn tls(self, config: rustls::ClientConfig) -> Self {
         Self { tls: Some(config), ..self }
@@ -118,7 +125,7 @@ impl Builder {
         let connector = self.take_connector().timeout(self.timeouts.connect);
         // hyper-util's own retry has no limit and would dial while we report a later phase.
         // With it off, every send and dial passes the layers' gate.
-        self.client.retry_canceled_requests(false).http2_only(self.http2_only);
+        self.client.retry_canceled_requests(false).http2_only(self.only == Some(Version::HTTP_2));
         Transport(Arc::new(Shared {
             client: self.client.build(connector),
             signals: self.signals,
@@ -131,7 +138,7 @@ impl Builder {
         let tcp = || Connector::tcp(self.timeouts.connect);
         #[cfg(feature = "rustls")]
         if let Some(config) = self.tls.take().or_else(|| custom.is_none().then(crate::tls::default_config)) {
-            return crate::tls::wrap(custom.unwrap_or_else(tcp), config, self.http2_only);
+            return crate::tls::wrap(custom.unwrap_or_else(tcp), config, self.only);
         }
         custom.unwrap_or_else(|| tcp().check_scheme(false))
     }

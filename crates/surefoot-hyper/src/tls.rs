@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http::Version;
 use hyper_rustls::HttpsConnector;
 use rustls::{ClientConfig, RootCertStore};
 
@@ -18,12 +19,11 @@ pub(crate) fn default_config() -> ClientConfig {
         .with_no_client_auth()
 }
 
-pub(crate) fn wrap(connector: Connector, mut config: ClientConfig, http2_only: bool) -> Connector {
-    if config.alpn_protocols.is_empty() {
-        config.alpn_protocols.push(b"h2".to_vec());
-        if !http2_only {
-            config.alpn_protocols.push(b"http/1.1".to_vec());
-        }
+pub(crate) fn wrap(connector: Connector, mut config: ClientConfig, only: Option<Version>) -> Connector {
+    if only.is_some() || config.alpn_protocols.is_empty() {
+        let known = [(Version::HTTP_2, "h2"), (Version::HTTP_11, "http/1.1")].into_iter();
+        let spoken = known.filter(|(version, _)| only.is_none_or(|only| only == *version));
+        config.alpn_protocols = spoken.map(|(_, name)| name.into()).collect();
     }
     Connector::new(HttpsConnector::from((connector, config))).check_scheme(true)
 }

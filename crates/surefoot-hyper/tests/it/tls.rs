@@ -25,7 +25,8 @@ fn https(uri: &Uri) -> Uri {
     format!("https://{}/", uri.authority().unwrap()).parse().unwrap()
 }
 
-/// Serves one connection with a certificate for `name`. The task says whether the handshake held.
+/// Serves one connection with a certificate for `name`, preferring `protocol`. The task says whether
+/// the handshake held.
 #[allow(deprecated, reason = "rustls deprecates ring for lacking post-quantum key exchange")]
 async fn serve(name: &str, protocol: Protocol) -> (Uri, ClientConfig, JoinHandle<bool>) {
     let issued = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
@@ -37,17 +38,17 @@ async fn serve(name: &str, protocol: Protocol) -> (Uri, ClientConfig, JoinHandle
     let client = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap();
     let server = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
     let mut server = server.with_no_client_auth().with_single_cert(vec![issued.cert.der().clone()], key).unwrap();
-    server.alpn_protocols = vec![if protocol == Protocol::Http2 { "h2" } else { "http/1.1" }.into()];
+    server.alpn_protocols.extend((protocol == Protocol::Http2).then(|| "h2".into()));
+    server.alpn_protocols.push("http/1.1".into());
 
     let (listener, uri) = listen().await;
     let task = tokio::spawn(async move {
         let tcp = listener.accept().await.unwrap().0;
         let Ok(tls) = TlsAcceptor::from(Arc::new(server)).accept(tcp).await else { return false };
         let service = service_fn(|_| async { Ok::<_, Infallible>(Response::new(Body::from("secret"))) });
-        let io = TokioIo::new(tls);
-        _ = match protocol {
-            Protocol::Http1 => http1::Builder::new().serve_connection(io, service).await,
-            Protocol::Http2 => http2::Builder::new(TokioExecutor::new()).serve_connection(io, service).await,
+        _ = match tls.get_ref().1.alpn_protocol() {
+            Some(b"h2") => http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(tls), service).await,
+            _ => http1::Builder::new().serve_connection(TokioIo::new(tls), service).await,
         };
         true
     });
@@ -61,6 +62,16 @@ async fn alpn_chooses_the_protocol() {
         let response = soon(Transport::builder().tls(config).build().unwrap().oneshot(get(uri))).await.unwrap();
         assert_eq!(response.version(), version);
         assert_eq!(response.into_body().bytes(6).await.unwrap(), "secret");
+    }
+}
+
+#[tokio::test]
+async fn http1_only_declines_http2_whatever_the_config_names() {
+    for named in [vec![], vec!["h2".into()]] {
+        let (uri, mut config, _) = serve("127.0.0.1", Protocol::Http2).await;
+        config.alpn_protocols = named;
+        let transport = Transport::builder().tls(config).http1_only().build().unwrap();
+        assert_eq!(soon(transport.oneshot(get(uri))).await.unwrap().version(), Version::HTTP_11);
     }
 }
 
