@@ -98,7 +98,7 @@ impl Builder {
 
     /// Changes hyper-util's own settings, such as the pool's size or HTTP/2 keep-alive.
     ///
-    /// `http2_only` and `retry_canceled_requests` are the transport's, and are overwritten.
+    /// `http2_only`, `retry_canceled_requests` and `set_host` are the transport's, and are overwritten.
     pub fn tune(mut self, tune: impl FnOnce(&mut legacy::Builder) -> &mut legacy::Builder) -> Self {
         tune(&mut self.client);
         self
@@ -125,9 +125,10 @@ impl Builder {
         let connector = self.take_connector().timeout(self.timeouts.connect);
         // hyper-util's own retry has no limit and would dial while we report a later phase.
         // With it off, every send and dial passes the layers' gate.
-        self.client.retry_canceled_requests(false).http2_only(self.only == Some(Version::HTTP_2));
+        self.client.retry_canceled_requests(false).set_host(true).http2_only(self.only == Some(Version::HTTP_2));
         Transport(Arc::new(Shared {
             client: self.client.build(connector),
+            only: self.only,
             signals: self.signals,
             timeouts: self.timeouts,
         }))

@@ -17,6 +17,7 @@ use surefoot::{Body, Error, ErrorKind, Phase, transport::Dispatch};
 use crate::{
     classify::classify,
     download::Download,
+    host::copy_host,
     prepare::prepare,
     service::Shared,
     timeouts::Expired,
@@ -61,6 +62,9 @@ impl Future for ResponseFuture {
 impl Exchange {
     fn new(transport: Arc<Shared>, dispatch: Dispatch, mut request: Request<Body>) -> Result<Self, Error> {
         prepare(&mut request).map_err(|invalid| dispatch.fail(ErrorKind::InvalidRequest, Phase::Queue, invalid))?;
+        if transport.is_http1(&request) {
+            copy_host(&mut request);
+        }
         transport.signals.write(&dispatch, &mut request);
 
         let timeouts = transport.timeouts;

@@ -28,6 +28,7 @@ mod classify;
 mod connector;
 mod download;
 mod future;
+mod host;
 mod prepare;
 mod service;
 mod timeouts;

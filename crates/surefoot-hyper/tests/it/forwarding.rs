@@ -66,3 +66,20 @@ async fn a_failure_already_retried_below_is_not_retried_again() {
     retrying(transport(), get(server.uri("/"))).await.unwrap();
     assert_eq!(script.attempts(), 1);
 }
+
+#[tokio::test]
+async fn host_is_the_callers_or_the_uris_and_never_holds_a_password() {
+    let script = Script::new();
+    let upstream = Protocol::Http1.serve(&script).await;
+    let address = upstream.uri("/").authority().unwrap().to_string();
+    for request in [
+        Request::get(format!("http://{address}/")),
+        Request::get(format!("http://ann:secret@{address}/")),
+        Request::get(format!("http://{address}/")).header("host", "shop"),
+    ] {
+        soon(transport().oneshot(request.body(Body::empty()).unwrap())).await.unwrap();
+    }
+    let history = script.history();
+    let hosts: Vec<_> = history.iter().flat_map(|seen| seen.headers.get_all("host")).collect();
+    assert_eq!(hosts, [&address, &address, "shop"]);
+}
