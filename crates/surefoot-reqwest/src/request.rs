@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use http::response::Builder;
 use http::{Extensions, Response, Version};
 use http_body_util::BodyExt;
 use reqwest::{ResponseBuilderExt, Url};
@@ -13,7 +14,7 @@ use surefoot::{Body, Deadline, Error, ErrorKind, Operation, OperationError, Phas
 
 use crate::Client;
 use crate::redirect::{self, Repeat};
-use crate::transport::ChosenVersion;
+use crate::transport::{ChosenVersion, Parsed};
 
 /// A request that is ready to send. See [`RequestBuilder::build`](crate::RequestBuilder::build).
 #[must_use = "a request does nothing until it is sent"]
@@ -76,8 +77,10 @@ impl Request {
         if let Some(timeout) = self.timeout {
             self.inner.extensions_mut().get_or_insert_with(|| Deadline::after(timeout).or_inherited());
         }
+        let parsed = Arc::new((self.inner.uri().clone(), self.url));
+        self.inner.extensions_mut().insert(Parsed(parsed.clone()));
         let (response, moved_to) = redirect::follow(self.client, self.inner, self.repeat).await?;
-        Ok(located(response, moved_to.unwrap_or(self.url)))
+        Ok(located(response, moved_to.unwrap_or_else(|| Arc::unwrap_or_clone(parsed).1)))
     }
 }
 
@@ -95,8 +98,11 @@ fn convert(mut body: reqwest::Body, reopen: Option<Repeat>) -> (Body, Option<Rep
 
 fn located(mut response: Response<Body>, url: Url) -> reqwest::Response {
     // reqwest's extension for the URL can be made only on a builder.
-    let mut carrier = Response::builder().url(url);
-    response.extensions_mut().extend(carrier.extensions_mut().map(std::mem::take).unwrap_or_default());
+    let mut carrier = Response::builder();
+    let mut swap =
+        |carrier: &mut Builder| carrier.extensions_mut().map(|held| std::mem::swap(held, response.extensions_mut()));
+    swap(&mut carrier);
+    swap(&mut carrier.url(url));
     response.map(reqwest::Body::wrap).into()
 }
 

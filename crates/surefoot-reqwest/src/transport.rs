@@ -4,14 +4,16 @@ use std::error::Error as _;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use http::{Request, Response, Version};
+use http::{Request, Response, Uri, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper_util::client::legacy;
+use reqwest::Url;
 use surefoot::transport::{Dispatch, Signals};
 use surefoot::{Body, ConfigError, Error, ErrorKind, HttpBody, Phase};
 use surefoot_hyper::adapter::{self, Progress, Upload};
@@ -35,6 +37,10 @@ pub struct Transport {
 /// The version that the caller asked for, unlike the one with which a forwarded request arrived.
 #[derive(Clone, Copy)]
 pub(crate) struct ChosenVersion(pub(crate) Version);
+
+/// The URL that a request's URI was made from, so that no attempt has to parse it again.
+#[derive(Clone)]
+pub(crate) struct Parsed(pub(crate) Arc<(Uri, Url)>);
 
 impl Transport {
     /// Builds the reqwest client, with its retries and redirects off.
@@ -74,7 +80,7 @@ impl Transport {
         let upload = request.body().progress();
         let fail = |error| fail(&dispatch, &upload, error);
         let request = request.map(|body| if body.is_end_stream() { "".into() } else { reqwest::Body::wrap(body) });
-        let mut response = pin!(self.http.execute(request.try_into().map_err(fail)?));
+        let mut response = pin!(self.http.execute(into_reqwest(request).map_err(fail)?));
         let response = poll_fn(|cx| {
             dispatch.enter(phase(&upload))?;
             response.as_mut().poll(cx).map_err(fail)
@@ -106,6 +112,16 @@ impl fmt::Debug for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transport").field("signals", &self.signals).finish_non_exhaustive()
     }
+}
+
+fn into_reqwest(request: Request<reqwest::Body>) -> reqwest::Result<reqwest::Request> {
+    // A pool, a fallback or a redirect may have changed the URI since.
+    let parsed = request.extensions().get().filter(|Parsed(parsed)| parsed.0 == *request.uri());
+    let Some(url) = parsed.map(|Parsed(parsed)| parsed.1.clone()) else { return request.try_into() };
+    let (head, body) = request.into_parts();
+    let mut request = reqwest::Request::new(head.method, url);
+    (*request.headers_mut(), *request.version_mut(), *request.body_mut()) = (head.headers, head.version, Some(body));
+    Ok(request)
 }
 
 fn phase(upload: &Progress) -> Phase {
