@@ -25,7 +25,7 @@ pub(super) type RouteService = BoxCloneSyncService<Request<Body>, Response<Body>
 
 pub(super) struct Backend<'a> {
     upstream: &'a Upstream,
-    tls: &'a ClientConfig,
+    tls: Option<&'a ClientConfig>,
     host: Host,
     pub(super) pool: Pool,
     /// Its clones share a retry budget.
@@ -35,7 +35,7 @@ pub(super) struct Backend<'a> {
 }
 
 impl<'a> Backend<'a> {
-    pub(super) fn new(placed: &Placed<&'a Upstream>, tls: &'a ClientConfig) -> Result<Self, Error> {
+    pub(super) fn new(placed: &Placed<&'a Upstream>, tls: Option<&'a ClientConfig>) -> Result<Self, Error> {
         let upstream = placed.object;
         let host = check(upstream).map_err(|(key, problem)| Error::new(child(&placed.path, key), problem))?;
         let pool = pool(upstream, tls).map_err(|error| Error::new(&placed.path, error))?;
@@ -88,7 +88,7 @@ fn check(upstream: &Upstream) -> Result<Host, (&'static str, &'static str)> {
     }
 }
 
-fn pool(upstream: &Upstream, tls: &ClientConfig) -> Result<Pool, ConfigError> {
+fn pool(upstream: &Upstream, tls: Option<&ClientConfig>) -> Result<Pool, ConfigError> {
     let mut pool = Pool::builder().balance(upstream.balance());
     if let Some(active) = &upstream.checks.active {
         let host = upstream.upstream_host.as_ref().filter(|_| upstream.pass_host == PassHost::Rewrite);

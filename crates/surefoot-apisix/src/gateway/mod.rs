@@ -50,7 +50,6 @@ impl Gateway {
         if config.routes.is_empty() {
             return Err(Error::new("", "there is no enabled route, so every request would get 404"));
         }
-        let tls = config.tls.clone().unwrap_or_else(wire::public_roots);
         let (mut backends, mut pools, mut routes) = (HashMap::new(), HashMap::new(), Vec::new());
         for route in &config.routes {
             route.object.check().map_err(|problem| Error::new(&route.path, problem))?;
@@ -58,7 +57,7 @@ impl Gateway {
             // Routes share an upstream's nodes and health, whatever their timeouts.
             let backend = match backends.entry(std::ptr::from_ref(upstream.object)) {
                 Entry::Occupied(shared) => shared.into_mut(),
-                Entry::Vacant(first) => first.insert(Backend::new(&upstream, &tls)?),
+                Entry::Vacant(first) => first.insert(Backend::new(&upstream, config.tls.as_ref())?),
             };
             let name = route.object.upstream_id.as_ref().map_or(&upstream.path, |id| &id.0);
             pools.insert(name.clone(), backend.pool.clone());

@@ -1,41 +1,31 @@
 //! The transports under an upstream's nodes.
 
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http::{Request, Response, Uri, uri};
 use surefoot::{Body, ConfigError};
-use surefoot_hyper::rustls::{self, ClientConfig, RootCertStore};
+use surefoot_hyper::rustls::ClientConfig;
 use surefoot_hyper::{ResponseFuture, Timeouts, Transport};
 use tower::Service;
 
 use crate::schema::{Protocol, Upstream};
-
-#[allow(deprecated, reason = "rustls deprecates ring for lacking post-quantum key exchange")]
-pub(super) fn public_roots() -> ClientConfig {
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default versions")
-        .with_root_certificates(RootCertStore::from_iter(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()))
-        .with_no_client_auth()
-}
 
 /// As with NGINX, only gRPC travels over HTTP/2, where `Host` could not differ from the node's.
 pub(super) fn transport(
     upstream: &Upstream,
     is_grpc: bool,
     [connect, send, read]: [Duration; 3],
-    tls: &ClientConfig,
+    tls: Option<&ClientConfig>,
 ) -> Result<Transport, ConfigError> {
-    let mut tls = tls.clone();
-    tls.alpn_protocols = vec![if is_grpc { "h2" } else { "http/1.1" }.into()];
     let idle = upstream.keepalive_pool;
-    let builder = Transport::builder()
+    let mut builder = Transport::builder()
         .timeouts(Timeouts::new().connect(connect).send(send).read(read))
-        .tls(tls)
         .tune(|client| client.pool_max_idle_per_host(idle.size).pool_idle_timeout(idle.idle_timeout.limit()));
-    if is_grpc { builder.http2_only() } else { builder }.build()
+    if let Some(tls) = tls {
+        builder = builder.tls(tls.clone());
+    }
+    if is_grpc { builder.http2_only() } else { builder.http1_only() }.build()
 }
 
 /// A request extension: the transport that has its route's timeouts.
@@ -50,7 +40,7 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(upstream: &Upstream, tls: &ClientConfig) -> Result<Self, ConfigError> {
+    pub(super) fn new(upstream: &Upstream, tls: Option<&ClientConfig>) -> Result<Self, ConfigError> {
         let is_secure = upstream.checks.active.as_ref().is_some_and(|active| active.protocol == Protocol::Https);
         let probe_scheme = if is_secure { uri::Scheme::HTTPS } else { uri::Scheme::HTTP };
         // The pool times its probes.
