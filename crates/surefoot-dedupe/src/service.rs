@@ -61,7 +61,8 @@ where
             // A server drops this future when the client leaves. Everything from the claim to the
             // record therefore happens on a task that outlives it, and its deadline.
             let (caller, reply) = oneshot::channel();
-            let work = exchange(layer.settings, inner, keyed, caller);
+            // Boxed, because each wrapper below would copy its several kilobytes and double them.
+            let work = Box::pin(exchange(layer.settings, inner, keyed, caller));
             layer.tasks.spawn(surefoot::detach(work).in_current_span());
             let interrupted = |_| Ok(Problem::Uncertain.into_response());
             reply.await.unwrap_or_else(interrupted)
