@@ -68,8 +68,11 @@ fn generate(quoted: bool) -> HeaderValue {
 /// The caller's key as it is sent.
 fn adopt(provider: &Provider, own: &HeaderValue) -> Result<HeaderValue, &'static str> {
     let text = own.to_str().map_err(|_| "it has characters outside ASCII")?.trim();
-    let unquoted = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).filter(|_| provider.0.quoted);
-    let text = match unquoted.unwrap_or(text).len() {
+    if provider.0.quoted && text.contains('\t') {
+        return Err("it has a tab, which a quoted key cannot hold");
+    }
+    let unquoted = (provider.0.quoted && text.starts_with('"')).then(|| unquote(text)).transpose()?;
+    let text = match unquoted.as_deref().unwrap_or(text).len() {
         0 => return Err("it is empty"),
         length if length > provider.0.max_length => return Err("it is longer than the provider allows"),
         _ if provider.0.quoted && unquoted.is_none() => quote(text),
@@ -84,4 +87,10 @@ fn adopt(provider: &Provider, own: &HeaderValue) -> Result<HeaderValue, &'static
 /// A structured-field string (RFC 9651).
 fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+fn unquote(text: &str) -> Result<String, &'static str> {
+    let inside = text.get(1..text.len() - 1).unwrap_or_default();
+    let plain = inside.split(r"\\").map(|part| part.replace("\\\"", "\"")).collect::<Vec<_>>().join("\\");
+    if quote(&plain) == text { Ok(plain) } else { Err("it starts with a quote, but is not one quoted string") }
 }

@@ -108,7 +108,7 @@ impl Signals {
             self.deadline.then(|| request.get_all::<HeaderName>(name).iter().filter_map(parse).min()).flatten()
         };
         // Envoy states 0 for a route with no timeout.
-        let envoy = shortest(ENVOY_TIMEOUT, parse_millis).filter(|timeout| !timeout.is_zero());
+        let envoy = shortest(ENVOY_TIMEOUT, |value| parse_millis(value).filter(|timeout| !timeout.is_zero()));
         // An HTTP caller may be stating an attempt timeout, which ends when the response begins.
         let http = shortest(TIMEOUT, parse_millis).into_iter().chain(envoy);
         let http = http.map(|timeout| Deadline::after(timeout).headers_only());

@@ -57,13 +57,16 @@ async fn a_key_that_cannot_be_used_is_refused_unsent() {
         (&[&too_long], "longer"),
         (&["clé".as_bytes()], "ASCII"),
         (&[b"one", b"two"], "several"),
+        (&[b"a\tb"], "tab"),
+        (&[br#""a"b""#], "one quoted string"),
+        (&[br#""a\""#], "one quoted string"),
     ] {
         let upstream = Script::new();
         let mut request = charge();
         for key in keys {
             request.headers_mut().append(KEY, HeaderValue::from_bytes(key).unwrap());
         }
-        let client = builder().keys(Provider::stripe_v1()).build(upstream.clone()).unwrap();
+        let client = builder().keys(Provider::ietf()).build(upstream.clone()).unwrap();
         let error = client.send(request).await.unwrap_err();
         assert_eq!((error.kind(), error.report().outcome()), (ErrorKind::InvalidRequest, Outcome::NotProcessed));
         assert!(error.source().unwrap().to_string().contains(cause), "{error:?}");

@@ -45,6 +45,12 @@ async fn each_header_shortens_the_limit_and_the_shortest_wins() {
 }
 
 #[tokio::test]
+async fn envoys_zero_does_not_hide_a_timeout_beside_it() {
+    let headers = ["0", "60000"].map(|value| ("x-envoy-expected-rq-timeout-ms", value));
+    assert_given(Signals::default(), &headers, Duration::from_secs(60)).await;
+}
+
+#[tokio::test]
 async fn a_longer_or_malformed_value_leaves_the_limit_as_it_is() {
     for value in ["99999999H", "-5S", "5", "5s", "123456789m", ""] {
         assert_given(Signals::default(), &[("grpc-timeout", value)], LIMIT).await;
