@@ -51,7 +51,7 @@ pub(crate) fn each(table: &Table) {
 
     // Last, because a recorder cannot be removed.
     #[cfg(feature = "metrics")]
-    table.row("Five layers, metrics recorded for Prometheus", metrics());
+    table.row("Five layers with Prometheus metrics, beside peers without", metrics());
 }
 
 /// What a feature adds to the five layers. No peer has it, so tower's stack is a yardstick.
@@ -111,7 +111,7 @@ async fn dedupe(is_replay: bool, key: fn(u64) -> Option<u64>) -> Case {
     ]
 }
 
-/// The peers' own metrics are left off.
+/// tower and seatbelt report nothing to this facade, and tower-resilience uses an older version of it.
 #[cfg(feature = "metrics")]
 async fn metrics() -> Case {
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder();

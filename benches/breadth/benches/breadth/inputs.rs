@@ -4,18 +4,16 @@ use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use breadth_bench::{Case, drain, frames};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use http::{HeaderName, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use surefoot::{
     AttemptBudgetLayer, DeadlineLayer, FallbackLayer, HttpBody, RetryAfterLayer, RetryBudget, RetryPolicyLayer,
 };
-use surefoot_bench::{ATTEMPT_TIMEOUT, DEADLINE, Subject, Upstream, five_layers, request, tower_stack};
+use surefoot_bench::{ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Subject, Upstream, five_layers, request, tower_stack};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::peers::{self, belt, resilience};
@@ -45,24 +43,11 @@ const FRAME: &[u8] = b"0123456789abcdef";
 const FRAMES: usize = 4096;
 
 /// Reads the whole request before it answers.
-#[derive(Clone)]
-struct Reader;
-
-impl<B: HttpBody<Data: Send>> Service<Request<B>> for Reader {
-    type Response = Res;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Res, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (head, body) = request.into_parts();
-        let length = drain(body).now_or_never().expect("the body never waits").expect("the body never fails");
-        assert_eq!(length, FRAME.len() * FRAMES);
-        Upstream.call(Request::from_parts(head, ())).boxed()
-    }
+fn read_whole(request: Request<impl HttpBody>) -> PendingOnce<()> {
+    let (head, body) = request.into_parts();
+    let length = drain(body).now_or_never().expect("the body never waits").expect("the body never fails");
+    assert_eq!(length, FRAME.len() * FRAMES);
+    Upstream.call(Request::from_parts(head, ()))
 }
 
 fn small_frames() -> Case {
@@ -71,7 +56,7 @@ fn small_frames() -> Case {
         move || request().map(|_| surefoot::Body::new(frames(FRAME, FRAMES)))
     }
     // No peer can replay a stream, so it is collected first, as their users must.
-    let tower = tower_stack(Reader);
+    let tower = tower_stack(service_fn(read_whole));
     let collecting = service_fn(move |request: Request<surefoot::Body>| {
         let (tower, (head, body)) = (tower.clone(), request.into_parts());
         async move {
@@ -80,8 +65,8 @@ fn small_frames() -> Case {
         }
     });
     vec![
-        ("bare", answering(StatusCode::OK, Reader, requests)),
-        ("surefoot", answering(StatusCode::OK, five_layers(Reader), requests)),
+        ("bare", answering(StatusCode::OK, service_fn(read_whole), requests)),
+        ("surefoot", answering(StatusCode::OK, five_layers(service_fn(read_whole)), requests)),
         ("tower", answering(StatusCode::OK, collecting, requests)),
     ]
 }
@@ -91,27 +76,17 @@ const LANE: HeaderName = HeaderName::from_static("x-lane");
 const LANES: usize = 64;
 
 /// Gives each task a 503 and a 201 in turn, so a call that ends in 201 was retried here.
-#[derive(Clone)]
-struct Flaky(Arc<[AtomicBool; LANES]>);
-
-impl<B: Send + 'static> Service<Request<B>> for Flaky {
-    type Response = Res;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Res, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let has_failed = self.0[usize::from(request.headers()[LANE].as_bytes()[0] - b'0')].fetch_not(Relaxed);
+fn flaky<B: Send>() -> impl Service<Request<B>, Response = Res, Error = Infallible, Future: Send> + Clone + Send + Sync
+{
+    let lanes = Arc::new([const { AtomicBool::new(false) }; LANES]);
+    service_fn(move |request: Request<B>| {
+        let has_failed = lanes[usize::from(request.headers()[LANE].as_bytes()[0] - b'0')].fetch_not(Relaxed);
         let status = if has_failed { StatusCode::CREATED } else { StatusCode::SERVICE_UNAVAILABLE };
-        Box::pin(Upstream.call(request).map(move |response| {
-            let Ok(mut response) = response;
+        Upstream.call(request).map_ok(move |mut response| {
             *response.status_mut() = status;
-            Ok(response)
-        }))
-    }
+            response
+        })
+    })
 }
 
 /// Every overhead here includes the second attempt. tower-resilience's also includes idle time,
@@ -125,7 +100,6 @@ fn retried() -> Case {
             repeat(request)
         })
     }
-    let flaky = || Flaky(Arc::new([const { AtomicBool::new(false) }; LANES]));
     let budget = RetryBudget::new(1.0, 1_000, Duration::from_secs(60)).expect("the budget is valid");
     let layers = (
         DeadlineLayer::new(DEADLINE).attempt_timeout(ATTEMPT_TIMEOUT).expect("the timeout is valid"),
