@@ -105,3 +105,11 @@ async fn a_client_in_a_handler_keeps_its_own_clock_when_it_forwards_the_request(
     let (response, took) = ask(served(Router::new().fallback(handler), ms(2_000).into()), get()).await;
     assert_eq!((response.status().as_u16(), took), (200, ms(850)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_reserve_comes_off_a_deadline_that_the_caller_states() {
+    let app = Router::new().fallback(async |deadline: Deadline| deadline.time_left().as_millis().to_string());
+    let request = http::Request::get("/").header("x-request-timeout-ms", 1_000).body(Body::empty()).unwrap();
+    let (response, _) = ask(served(app, DeadlineLayer::new(ms(9_000)).reserve(ms(300)).unwrap()), request).await;
+    assert_eq!(text(response).await, "700");
+}

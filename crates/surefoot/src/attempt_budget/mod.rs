@@ -5,10 +5,10 @@ mod budget;
 use tower_layer::Layer;
 
 pub use self::budget::RetryBudget;
-use crate::call::Entry;
+use crate::ConfigError;
+use crate::call::{Budgets, Limits};
 use crate::config_error::require;
 use crate::run::{Limit, Rule};
-use crate::{ConfigError, Error};
 
 /// Every attempt is kept for the report, so a cap also bounds memory.
 const MOST_ATTEMPTS: u32 = 10_000;
@@ -64,12 +64,11 @@ impl<S: 'static> Layer<S> for AttemptBudgetLayer {
 }
 
 impl Rule for AttemptBudgetLayer {
-    fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        let scope = entry.scope();
-        if let Some(cap) = self.attempts.map(|attempts| scope.first_attempt + attempts) {
-            scope.cap = Some(scope.cap.map_or(cap, |other| other.min(cap)));
-        }
-        scope.add_budget(&self.budget, true);
-        Ok(())
+    fn limits(&self) -> Limits {
+        Limits { attempts: self.attempts, budgets: Budgets::of(&self.budget, true), ..Limits::default() }
+    }
+
+    fn reads_requests(&self) -> bool {
+        false
     }
 }

@@ -5,6 +5,7 @@
 
 mod conclude;
 mod guard;
+mod limits;
 mod scope;
 mod settle;
 mod state;
@@ -19,6 +20,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 pub(crate) use self::guard::Guard;
+pub(crate) use self::limits::{Budgets, Limits};
 pub(crate) use self::scope::Scope;
 pub(crate) use self::state::{State, Tried};
 pub(crate) use self::ticket::{Position, Ticket};

@@ -1,10 +1,11 @@
 use http::StatusCode;
 use smallvec::SmallVec;
 
+use super::Budgets;
+use crate::Safety;
 use crate::keys::Key;
 use crate::nanos::Nanos;
 use crate::retry_after::{Cooling, DEFAULT_MAX_WAIT};
-use crate::{RetryBudget, Safety};
 
 /// The rules for one upstream of a call. The primary has the first scope, and each fallback a child.
 pub(crate) struct Scope {
@@ -30,9 +31,7 @@ pub(crate) struct Scope {
     pub(crate) declared: Option<Safety>,
     /// The most attempts that the whole call may reach.
     pub(crate) cap: Option<u32>,
-    pub(crate) budgets: SmallVec<[RetryBudget; 1]>,
-    /// Whether `budgets` came from an `AttemptBudgetLayer`, and not from a layer's default.
-    pub(crate) budgets_are_chosen: bool,
+    pub(crate) budgets: Budgets,
     pub(crate) destination: u64,
     /// The depth of the last fallback that left this scope.
     pub(crate) left_at: Option<u16>,
@@ -69,8 +68,7 @@ impl Scope {
             resends: false,
             declared: None,
             cap: None,
-            budgets: SmallVec::new(),
-            budgets_are_chosen: false,
+            budgets: Budgets::default(),
             destination: 0,
             left_at: None,
             rare: None,
@@ -153,18 +151,6 @@ impl Scope {
             cutoff.min(self.work_by)
         } else {
             cutoff - (cutoff - now).part(20).min(LARGEST_DEFAULT_RESERVE)
-        }
-    }
-
-    /// A retry layer's own budget counts only where no `AttemptBudgetLayer` has chosen one.
-    #[inline]
-    pub(crate) fn add_budget(&mut self, budget: &RetryBudget, is_chosen: bool) {
-        if is_chosen && !self.budgets_are_chosen {
-            self.budgets_are_chosen = true;
-            self.budgets.clear();
-        }
-        if self.budgets.is_empty() || (is_chosen && !self.budgets.iter().any(|known| known.is(budget))) {
-            self.budgets.push(budget.clone());
         }
     }
 }

@@ -69,13 +69,8 @@ impl Entry<'_> {
         }
         let extensions = &self.request.extensions;
         self.state.pinned = extensions.get().copied().or(self.state.pinned);
-        let explicit = extensions.get::<Deadline>().copied();
-        if let Some(explicit) = explicit {
-            // Whether it covers the body is for `DeadlineLayer` to say.
-            self.tighten_to(explicit.headers_only());
-        }
         if is_new_call
-            && explicit.is_none_or(|explicit| explicit.keeps_inherited)
+            && extensions.get::<Deadline>().is_none_or(|own| own.keeps_inherited)
             && let Some(inherited) = Deadline::current()
         {
             self.tighten_to(inherited);

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use tower_layer::Layer;
 
-use crate::call::Entry;
+use crate::call::Limits;
 use crate::config_error::require;
 use crate::nanos::Nanos;
 use crate::run::{Limit, Rule};
-use crate::{ConfigError, Deadline, Error};
+use crate::{ConfigError, Deadline};
 
 /// Bounds a whole call: its attempts, the waits between them and the response's body.
 ///
@@ -136,23 +136,19 @@ impl<S: 'static> Layer<S> for DeadlineLayer {
 }
 
 impl Rule for DeadlineLayer {
-    fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        let now = entry.now();
-        match entry.request.extensions.get::<Deadline>() {
-            Some(&explicit) if self.covers_body => entry.tighten_to(explicit),
-            Some(_) => {}
-            None => {
-                let end = now + self.duration;
-                entry.scope().tighten(end, if self.covers_body { end } else { Nanos::NEVER });
-            }
+    fn limits(&self) -> Limits {
+        Limits {
+            deadline: self.duration,
+            body_deadline: if self.covers_body { self.duration } else { Nanos::NEVER },
+            covers_body: self.covers_body,
+            reserve: self.reserve,
+            attempt_timeout: self.attempt_timeout,
+            useful_attempt: self.useful_attempt,
+            ..Limits::default()
         }
-        let scope = entry.scope();
-        scope.attempt_timeout = scope.attempt_timeout.min(self.attempt_timeout);
-        scope.useful_attempt = scope.useful_attempt.max(self.useful_attempt);
-        if let Some(reserve) = self.reserve {
-            scope.has_reserve = true;
-            scope.work_by = scope.work_by.min(scope.less_reserve(scope.deadline, reserve));
-        }
-        Ok(())
+    }
+
+    fn reads_requests(&self) -> bool {
+        false
     }
 }

@@ -5,6 +5,7 @@ use http::request::Parts;
 use http::uri::{Authority, Scheme};
 use http::{Method, Uri};
 use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
 use tracing::{Span, debug_span};
 
 use crate::call::Tried;
@@ -29,6 +30,16 @@ pub(crate) struct AttemptSpan(Option<Box<Span>>);
 impl Trace {
     #[inline]
     pub(crate) fn start(request: &Parts) -> Self {
+        // With tracing's `log` feature, which axum turns on, even a disabled span works out its fields.
+        let spans = if LevelFilter::current() >= LevelFilter::DEBUG { Self::open(request) } else { None };
+        let is_needed = spans.is_some() || Safety::of(&request.method) == Safety::Write;
+        let mut trace = Self { spans, authority: request.uri.authority().filter(|_| is_needed).cloned() };
+        trace.start_attempt();
+        trace
+    }
+
+    #[cold]
+    fn open(request: &Parts) -> Option<Box<Spans>> {
         let call = debug_span!(
             target: "surefoot",
             "call",
@@ -40,18 +51,14 @@ impl Trace {
             "error.type" = Empty,
             surefoot.outcome = Empty,
         );
-        let spans = (!call.is_disabled()).then(|| {
+        (!call.is_disabled()).then(|| {
             Box::new(Spans {
                 call,
                 method: method_name(&request.method),
                 port: port(&request.uri),
                 attempts: Vec::new(),
             })
-        });
-        let is_needed = spans.is_some() || Safety::of(&request.method) == Safety::Write;
-        let mut trace = Self { spans, authority: request.uri.authority().filter(|_| is_needed).cloned() };
-        trace.start_attempt();
-        trace
+        })
     }
 
     /// The host alone: an authority can hold credentials.

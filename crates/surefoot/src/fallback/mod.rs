@@ -9,12 +9,12 @@ use http::{HeaderName, Request, Response};
 use parking_lot::Mutex;
 use tower_layer::Layer;
 
-use crate::call::{Entry, Position, State};
+use crate::call::{Position, State};
 use crate::config_error::require;
 use crate::http_service::{BoxedService, boxed};
 use crate::resend::Plan;
 use crate::run::{Resend, Rule};
-use crate::{Body, ConfigError, Error, Facts, HttpBody, HttpService, Reason, Safety};
+use crate::{Body, ConfigError, Facts, HttpBody, HttpService, Reason, Safety};
 
 /// `X-Capability-Degraded`, which is `true` on every response that a fallback gave.
 pub const DEGRADED: HeaderName = HeaderName::from_static("x-capability-degraded");
@@ -123,8 +123,8 @@ impl<S: 'static> Layer<S> for FallbackLayer {
 }
 
 impl Rule for FallbackRule {
-    fn register(&self, _: &mut Entry<'_>) -> Result<(), Error> {
-        Ok(())
+    fn reads_requests(&self) -> bool {
+        false
     }
 
     fn descent(&self) -> Position {

@@ -10,7 +10,7 @@ use tower_layer::Layer;
 
 pub(crate) use self::delay::Delay;
 pub(crate) use self::race::race;
-use crate::call::Entry;
+use crate::call::{Entry, Limits};
 use crate::config_error::require;
 use crate::run::{Resend, Rule};
 use crate::{ConfigError, Error, HttpService, RetryBudget};
@@ -75,8 +75,11 @@ impl<S: HttpService + Clone + Send + 'static> Layer<S> for HedgeLayer {
 }
 
 impl Rule for HedgeLayer {
+    fn limits(&self) -> Limits {
+        Limits::with_default_budget(&self.budget)
+    }
+
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        entry.scope().add_budget(&self.budget, false);
         // Only one connection can be upgraded.
         entry.state.is_upgrade =
             entry.request.headers.contains_key(http::header::UPGRADE) || entry.request.method == http::Method::CONNECT;

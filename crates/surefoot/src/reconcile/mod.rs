@@ -9,7 +9,7 @@ use http::{Request, Response};
 use tower_layer::Layer;
 
 use crate::body::Timed;
-use crate::call::{Entry, Position, State};
+use crate::call::{Limits, Position, State};
 use crate::http_service::Answer;
 use crate::keys::Key;
 use crate::nanos::Nanos;
@@ -174,9 +174,12 @@ impl<S: HttpService + Clone + Send + 'static> Layer<S> for ReconcileLayer {
 }
 
 impl Rule for ReconcileLayer {
-    fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        entry.scope().add_budget(&self.budget, false);
-        Ok(())
+    fn limits(&self) -> Limits {
+        Limits::with_default_budget(&self.budget)
+    }
+
+    fn reads_requests(&self) -> bool {
+        false
     }
 
     fn reconciles(&self) -> bool {

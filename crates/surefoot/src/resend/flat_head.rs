@@ -3,7 +3,7 @@
 //! Cloning them counts a reference for every value, which each call would pay for twice. Copying
 //! the bytes is cheaper, and moves the expense to the rare retry.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderName, HeaderValue, Method, Request, Uri};
@@ -12,12 +12,12 @@ use http::{HeaderName, HeaderValue, Method, Request, Uri};
 /// path, and then each header's name and value.
 pub(super) struct FlatHead(Vec<u8>);
 
+const TYPICAL_HEADER: usize = 40;
 const END: u8 = b'\n';
 const END_OF_SENSITIVE: u8 = b'\r';
 
 impl FlatHead {
     pub(super) fn copy(Parts { method, uri, headers, .. }: &Parts) -> Self {
-        const TYPICAL_HEADER: usize = 40;
         let target = [
             method.as_str(),
             uri.scheme_str().unwrap_or_default(),
@@ -39,26 +39,26 @@ impl FlatHead {
     }
 
     pub(super) fn restore<B>(&self, request: &mut Request<B>) -> Option<()> {
-        let headers = memchr::memchr2_iter(END, END_OF_SENSITIVE, &self.0).count() / 2;
-        let mut rest = Bytes::copy_from_slice(&self.0);
-        let mut field = || {
-            let field = rest.split_to(memchr::memchr2(END, END_OF_SENSITIVE, &rest)?);
-            Some((field, rest.get_u8() == END_OF_SENSITIVE))
-        };
+        // One copy, which all the values share.
+        let shared = Bytes::copy_from_slice(&self.0);
+        let ended = shared.split_inclusive(|&byte| byte == END || byte == END_OF_SENSITIVE);
+        let mut fields = ended.filter_map(<[u8]>::split_last).map(|(&end, field)| (field, end == END_OF_SENSITIVE));
 
-        *request.method_mut() = Method::from_bytes(&field()?.0).ok()?;
-        let mut part = || field().map(|(part, _)| part).filter(|part| !part.is_empty());
+        *request.method_mut() = Method::from_bytes(fields.next()?.0).ok()?;
+        let mut part = || fields.next().map(|(part, _)| part).filter(|part| !part.is_empty());
         let mut uri = http::uri::Parts::default();
-        uri.scheme = part().map(|scheme| Scheme::try_from(&scheme[..])).transpose().ok()?;
-        uri.authority = part().map(Authority::from_maybe_shared).transpose().ok()?;
-        uri.path_and_query = part().map(PathAndQuery::from_maybe_shared).transpose().ok()?;
+        uri.scheme = part().map(Scheme::try_from).transpose().ok()?;
+        uri.authority = part().map(|part| Authority::from_maybe_shared(shared.slice_ref(part))).transpose().ok()?;
+        uri.path_and_query =
+            part().map(|part| PathAndQuery::from_maybe_shared(shared.slice_ref(part))).transpose().ok()?;
         *request.uri_mut() = Uri::from_parts(uri).ok()?;
 
-        request.headers_mut().try_reserve(headers).ok()?;
-        while let Some(((name, _), (value, is_sensitive))) = field().zip(field()) {
-            let mut value = HeaderValue::from_maybe_shared(value).ok()?;
+        // Only a guess, so a failure is no loss.
+        let _ = request.headers_mut().try_reserve((shared.len() / TYPICAL_HEADER).min(64));
+        while let Some(((name, _), (value, is_sensitive))) = fields.next().zip(fields.next()) {
+            let mut value = HeaderValue::from_maybe_shared(shared.slice_ref(value)).ok()?;
             value.set_sensitive(is_sensitive);
-            request.headers_mut().try_append(HeaderName::from_lowercase(&name).ok()?, value).ok()?;
+            request.headers_mut().try_append(HeaderName::from_lowercase(name).ok()?, value).ok()?;
         }
         Some(())
     }

@@ -13,7 +13,7 @@ use tower_layer::Layer;
 use self::cool_down::CoolDown;
 pub(crate) use self::cool_down::Cooling;
 pub(crate) use self::hint::{decimal, forbids_retry, wait_hint};
-use crate::call::{Entry, Position, State};
+use crate::call::{Entry, Limits, Position, State};
 use crate::jitter::Jitter;
 use crate::nanos::Nanos;
 use crate::resend::Plan;
@@ -82,10 +82,15 @@ impl<S: HttpService + Clone + Send + 'static> Layer<S> for RetryAfterLayer {
 }
 
 impl Rule for RetryAfterLayer {
+    fn limits(&self) -> Limits {
+        Limits { longest_wait: self.max_wait, ..Limits::with_default_budget(&self.budget) }
+    }
+
+    fn reads_requests(&self) -> bool {
+        self.cool_down.is_some()
+    }
+
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        let scope = entry.scope();
-        scope.add_budget(&self.budget, false);
-        scope.longest_wait = scope.longest_wait.min(self.max_wait);
         if let Some(shared) = &self.cool_down {
             let cooling = Cooling::new(shared, entry.request, &self.jitter);
             entry.scope().rare_mut().cooling = Some(cooling);

@@ -13,7 +13,7 @@ use tower_layer::Layer;
 
 pub use self::facts::Facts;
 pub use self::requests::Requests;
-use crate::call::{Entry, Position, State};
+use crate::call::{Entry, Limits, Position, State};
 use crate::config_error::require;
 use crate::jitter::Jitter;
 use crate::nanos::Nanos;
@@ -191,14 +191,23 @@ impl<S: HttpService + Clone + Send + 'static> Layer<S> for RetryPolicyLayer {
 }
 
 impl Rule for RetryPolicyLayer {
+    fn limits(&self) -> Limits {
+        Limits {
+            retry_time: self.max_retry_time,
+            replay_cap: self.replay_cap,
+            ..Limits::with_default_budget(&self.budget)
+        }
+    }
+
+    fn reads_requests(&self) -> bool {
+        !(self.declarations.is_empty() && self.rejections.is_empty())
+    }
+
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
         let matching = self.declarations.iter().filter(|(_, requests)| requests.contains(entry.request));
         let declared = matching.map(|&(safety, _)| safety).max();
-        let retry_by = entry.now() + self.max_retry_time;
         let scope = entry.scope();
         scope.declared = scope.declared.max(declared);
-        scope.retry_by = scope.retry_by.min(retry_by);
-        scope.add_budget(&self.budget, false);
         for status in &self.rejections {
             let rejections = &mut scope.rare_mut().rejections;
             if !rejections.contains(status) {
@@ -215,10 +224,6 @@ impl Rule for RetryPolicyLayer {
             }
             other => Err(other.reason()),
         })
-    }
-
-    fn replay_cap(&self) -> Option<usize> {
-        self.replay_cap
     }
 }
 

@@ -17,15 +17,27 @@ use parking_lot::Mutex;
 
 pub use self::future::ResponseFuture;
 pub use self::service::{Limit, Resend};
-use crate::call::{Entry, Position, State};
+use crate::call::{Entry, Limits, Position, State};
 use crate::http_service::{Answer, BoxedService};
 use crate::resend::{Plan, Resending};
 use crate::{Error, Facts, Reason};
 
 /// What sets one layer apart from the others.
 pub(crate) trait Rule: fmt::Debug + Send + Sync + 'static {
-    /// Runs on every pass through the layer, so doing it twice must equal doing it once.
-    fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error>;
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
+
+    /// Whether `register` has anything to do.
+    fn reads_requests(&self) -> bool {
+        true
+    }
+
+    /// Notes what depends on the request. It runs on every pass through the layer, so doing it twice
+    /// must equal doing it once.
+    fn register(&self, _entry: &mut Entry<'_>) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// What to do about a failure, or `None` if it is not this layer's to decide.
     fn plan(&self, _facts: &Facts<'_>, _state: &State, _at: Position) -> Option<Result<Plan, Reason>> {
@@ -45,10 +57,6 @@ pub(crate) trait Rule: fmt::Debug + Send + Sync + 'static {
     /// The fallbacks that this layer adds for those below it.
     fn descent(&self) -> Position {
         Position::default()
-    }
-
-    fn replay_cap(&self) -> Option<usize> {
-        None
     }
 
     /// How long an attempt may run before a second is started beside it.
@@ -85,7 +93,8 @@ struct Run {
     descent: Position,
     resends: bool,
     hedges: bool,
-    replay_cap: Option<usize>,
+    limits: Limits,
+    readers: Vec<Arc<Level>>,
 }
 
 impl Run {
@@ -96,7 +105,8 @@ impl Run {
             descent: descent(&levels),
             resends: levels.iter().any(|level| level.target.is_some()),
             hedges: levels.iter().any(|level| level.rule.hedge().is_some()),
-            replay_cap: levels.iter().filter_map(|level| level.rule.replay_cap()).min(),
+            limits: levels.iter().fold(Limits::default(), |above, level| above.and(&level.rule.limits())),
+            readers: levels.iter().filter(|level| level.rule.reads_requests()).cloned().collect(),
             levels,
         })
     }

@@ -54,8 +54,10 @@ impl Passage {
         let Self { visit, run, snapshot, stage } = self;
         let mut shared = if let Snapshot::Shared(shared) = snapshot { Some(shared.clone()) } else { None };
         let setback = visit.register(head, run.descent, &mut shared, |entry| {
-            // Every rule is registered even after one refuses, so that the limits hold for what follows.
-            let refusal = run.levels.iter().fold(None, |refusal, level| refusal.or(level.rule.register(entry).err()));
+            // Every rule is registered even after one refuses, so that all hold for what follows.
+            let refusal = run.readers.iter().fold(None, |refusal, level| refusal.or(level.rule.register(entry).err()));
+            // After them, so that a reserve comes off a deadline that the caller stated too.
+            run.limits.apply(entry);
             let holder = body.filter(|_| run.resends).and_then(|body| {
                 take_snapshot(run, entry, body, snapshot);
                 find_holder(run, entry)
@@ -189,7 +191,7 @@ fn take_snapshot(run: &Run, entry: &mut Entry<'_>, body: &mut Body, snapshot: &m
     let scope = entry.scope();
     (scope.resends, scope.destination) = (true, destination);
     *snapshot = Snapshot::Own(Replay::record(entry.request, body));
-    if let (Some(cap), Snapshot::Own(replay)) = (run.replay_cap, snapshot) {
+    if let (Some(cap), Snapshot::Own(replay)) = (run.limits.replay_cap, snapshot) {
         replay.body.set_cap(cap);
     }
 }
