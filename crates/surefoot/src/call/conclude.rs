@@ -52,7 +52,7 @@ impl State {
             retry_at: waits.max().filter(|&moment| moment > now).map(|moment| record.instant(moment)),
             duplicate_risk: self.duplicate_risk,
             is_read: self.is_read(),
-            key: key.and_then(|key| key.value.clone()),
+            key: key.and_then(|key| key.value()),
             operation: key.and_then(|key| key.operation()).filter(|_| self.scopes.len() == 1).cloned(),
         }
     }

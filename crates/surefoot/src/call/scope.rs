@@ -97,6 +97,7 @@ impl Scope {
         self.rare.as_deref()
     }
 
+    #[inline]
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {
         self.rare.get_or_insert_default()
     }

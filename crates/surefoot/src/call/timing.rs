@@ -24,7 +24,11 @@ impl State {
             return Err(ErrorKind::Deadline);
         }
         let scope = self.scope(at);
-        let Some(key) = scope.key().filter(|_| self.safety(scope) == Safety::Write) else { return Ok(()) };
+        let Some(key) =
+            scope.key().filter(|key| (at.attempt > 0 || key.is_stored) && self.safety(scope) == Safety::Write)
+        else {
+            return Ok(());
+        };
         let wait = scope.rare().map_or(Nanos::ZERO, |rare| rare.not_before - now);
         match key.recovery(self.doubt_before(scope, at.attempt as usize), wait, Nanos::ZERO) {
             Recovery::Wait(_) => return Err(ErrorKind::Overloaded),

@@ -112,14 +112,14 @@ fn warn_of_doubt(state: &State, outcome: Outcome, cancelled: bool) {
     if state.is_read() {
         return;
     }
-    let key = state.scopes.iter().find_map(|scope| scope.key()?.value.as_ref()?.to_str().ok());
+    let key = state.scopes.iter().find_map(|scope| scope.key()?.value());
     state.trace.in_scope(|| {
         tracing::warn!(
             target: "surefoot",
             outcome = outcome.as_str(),
             duplicate_risk = state.duplicate_risk,
             cancelled,
-            idempotency_key = key,
+            idempotency_key = key.as_ref().and_then(|key| key.to_str().ok()),
             server.address = state.trace.host(),
             "{}",
             if state.duplicate_risk { "a write may have been applied twice" } else { "a write may or may not have been applied" },

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use super::age::Age;
 use super::operation::Attached;
 use super::turn::Turn;
+use super::value::Value;
 use super::{Fingerprint, Operation, Provider, Recovery, Retention};
 use crate::Outcome;
 use crate::call::Entry;
@@ -14,7 +15,7 @@ use crate::nanos::Nanos;
 pub(crate) struct Key {
     pub(super) provider: Provider,
     /// `None` for an operation at an upstream without keys.
-    pub(crate) value: Option<HeaderValue>,
+    value: Option<Value>,
     /// Whether Surefoot made it up and no earlier call has sent it.
     pub(super) is_fresh: bool,
     age: Age,
@@ -40,7 +41,7 @@ pub(crate) fn take_up_operation(entry: &mut Entry<'_>) {
 pub(crate) fn prepare_for_lookup<B>(key: Option<&Key>, request: &mut Request<B>) {
     request.extensions_mut().remove::<Attached>();
     if let Some((header, value)) = key.and_then(Key::header) {
-        drop(request.headers_mut().try_insert(header, value.clone()));
+        drop(request.headers_mut().try_insert(header, value));
     }
 }
 
@@ -55,7 +56,7 @@ fn take_up(entry: &mut Entry<'_>, Attached(operation, provider): Attached) {
     let (turn, earlier) = Turn::begin(&operation, &mut progress);
     let key = Key {
         provider,
-        value: operation.0.key.clone(),
+        value: operation.0.key.clone().map(Value::Known),
         is_fresh: operation.0.is_generated && earlier == Outcome::NotProcessed,
         age: progress.age,
         earlier,
@@ -71,12 +72,12 @@ fn take_up(entry: &mut Entry<'_>, Attached(operation, provider): Attached) {
 
 impl Key {
     #[inline]
-    pub(super) fn new(provider: Provider, value: HeaderValue, is_generated: bool, now: Instant) -> Self {
+    pub(super) fn new(provider: Provider, value: Value, now: Instant) -> Self {
         Self {
             age: Age::zero(&provider, now),
             provider,
+            is_fresh: value.is_generated(),
             value: Some(value),
-            is_fresh: is_generated,
             earlier: Outcome::NotProcessed,
             quiet_since: now,
             risk_accepted: false,
@@ -85,8 +86,16 @@ impl Key {
         }
     }
 
-    fn header(&self) -> Option<(&HeaderName, &HeaderValue)> {
-        self.provider.0.header.as_ref().zip(self.value.as_ref())
+    pub(crate) fn has_value(&self) -> bool {
+        self.value.is_some()
+    }
+
+    pub(crate) fn value(&self) -> Option<HeaderValue> {
+        self.value.as_ref().map(Value::header)
+    }
+
+    fn header(&self) -> Option<(&HeaderName, HeaderValue)> {
+        self.provider.0.header.as_ref().zip(self.value())
     }
 
     /// The next step, for a write with this much doubt that would leave `delay` from now.
@@ -136,7 +145,7 @@ impl Key {
     }
 
     pub(super) fn become_operation(&mut self, fingerprint: Fingerprint) {
-        let operation = Operation::new(&self.provider, self.value.clone(), self.is_fresh, fingerprint, self.age);
+        let operation = Operation::new(&self.provider, self.value(), self.is_fresh, fingerprint, self.age);
         self.turn = Some(Turn::begin(&operation, &mut operation.0.progress.lock()).0);
     }
 

@@ -63,12 +63,13 @@ impl IdempotencyKeyLayer {
         // The layers below must replay the request with its key.
         *entry.replay = None;
         let headers = &mut entry.request.headers;
-        match known.map(|key| &key.value) {
-            Some(Some(known)) => value::restore(&self.provider, header, known, headers),
+        match known.map(Key::value) {
+            Some(Some(known)) => value::restore(&self.provider, header, &known, headers),
             Some(None) => Ok(()),
-            None => value::ensure(&self.provider, header, headers).map(|(value, is_generated)| {
-                let key = Key::new(self.provider.clone(), value, is_generated, entry.record.instant(entry.now()));
-                entry.scope().rare_mut().key = Some(key);
+            None => value::ensure(&self.provider, header, headers).map(|value| {
+                let now = entry.record.instant(entry.now());
+                let slot = &mut entry.scope().rare_mut().key;
+                *slot = Some(Key::new(self.provider.clone(), value, now));
             }),
         }
         .map_err(OperationError::InvalidKey)

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::age::Age;
 use super::progress::Progress;
+use super::value::Value;
 use super::{Fingerprint, Provider, Recovery, Retention, value};
 use crate::body::Recording;
 use crate::{Body, Error, Outcome};
@@ -89,9 +90,10 @@ impl Operation {
         let fingerprint = fingerprint(request).await?;
         let key =
             provider.header_for(request.method()).map(|header| value::ensure(provider, header, request.headers_mut()));
-        let (key, is_generated) = key.transpose().map_err(OperationError::InvalidKey)?.unzip();
+        let key = key.transpose().map_err(OperationError::InvalidKey)?;
+        let is_generated = key.as_ref().is_some_and(Value::is_generated);
         let age = Age::zero(provider, Instant::now());
-        let operation = Self::new(provider, key, is_generated == Some(true), fingerprint, age);
+        let operation = Self::new(provider, key.as_ref().map(Value::header), is_generated, fingerprint, age);
         request.extensions_mut().insert(Attached(operation.clone(), provider.clone()));
         Ok(operation)
     }

@@ -19,7 +19,7 @@ impl Key {
         let profile = &self.provider.0;
         let invited = !profile.retries_only_when_told || flag(headers, profile.should_retry.as_ref()) == Some(true);
         (was_sent_before || !self.is_fresh)
-            && self.value.is_some()
+            && self.has_value()
             && invited
             && !self.is_replay(headers)
             && profile.still_running.iter().any(|sign| sign.fits_head(status, headers))
@@ -55,7 +55,7 @@ impl Key {
         headers: &HeaderMap,
         was_sent_before: bool,
     ) -> Option<Result<(), Reason>> {
-        let profile = self.value.as_ref().map(|_| &self.provider.0)?;
+        let profile = self.has_value().then_some(&self.provider.0)?;
         let is_stored =
             self.is_replay(headers) || (profile.stores_errors && status == StatusCode::INTERNAL_SERVER_ERROR);
         match flag(headers, profile.should_retry.as_ref()) {
@@ -78,7 +78,7 @@ pub(crate) async fn stop_on_mismatch(call: &Resending, answer: &mut Answer) -> b
         }
         // A fresh key has had no other parameters, and a fallback's answer is not about this key.
         let scope = state.scope(call.at);
-        let is_suspect = |key: &&Key| key.value.is_some() && !key.is_fresh && !key.is_replay(response.headers());
+        let is_suspect = |key: &&Key| key.has_value() && !key.is_fresh && !key.is_replay(response.headers());
         let Some(key) = scope.key().filter(is_suspect).filter(|_| scope.left_at.is_none()) else { return false };
         key.provider.clone()
     };

@@ -1,6 +1,5 @@
 //! The key as a header value.
 
-use bytes::Bytes;
 use http::header::Entry;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use uuid::Uuid;
@@ -10,19 +9,42 @@ use super::Provider;
 
 const FULL: &str = "the request has no room for another header";
 
-/// Returns the request's key and whether it was generated here. The caller's own is kept, and
-/// quoted if the provider wants that.
+#[derive(Clone)]
+pub(super) enum Value {
+    /// Written out again when needed, so that a write which succeeds shares nothing with its header.
+    Generated {
+        id: Uuid,
+        is_quoted: bool,
+    },
+    Known(HeaderValue),
+}
+
+impl Value {
+    pub(super) fn is_generated(&self) -> bool {
+        matches!(self, Self::Generated { .. })
+    }
+
+    #[inline]
+    pub(super) fn header(&self) -> HeaderValue {
+        let (id, is_quoted) = match self {
+            Self::Known(value) => return value.clone(),
+            Self::Generated { id, is_quoted } => (id, *is_quoted),
+        };
+        let mut text = [b'"'; Hyphenated::LENGTH + 2];
+        id.hyphenated().encode_lower(&mut text[1..]);
+        let text = if is_quoted { &text[..] } else { &text[1..=Hyphenated::LENGTH] };
+        HeaderValue::from_bytes(text).expect("a UUID is a valid header value")
+    }
+}
+
+/// Gives the request a key. The caller's own is kept, and quoted if the provider wants that.
 #[inline]
-pub(super) fn ensure(
-    provider: &Provider,
-    header: &HeaderName,
-    headers: &mut HeaderMap,
-) -> Result<(HeaderValue, bool), &'static str> {
+pub(super) fn ensure(provider: &Provider, header: &HeaderName, headers: &mut HeaderMap) -> Result<Value, &'static str> {
     match headers.try_entry(header).map_err(|_| FULL)? {
         Entry::Vacant(slot) => {
-            let key = generate(provider.0.quoted);
-            slot.try_insert(key.clone()).map_err(|_| FULL)?;
-            Ok((key, true))
+            let key = Value::Generated { id: Uuid::new_v4(), is_quoted: provider.0.quoted };
+            slot.try_insert(key.header()).map_err(|_| FULL)?;
+            Ok(key)
         }
         Entry::Occupied(mut own) => {
             let key = adopt(provider, own.get())?;
@@ -30,7 +52,7 @@ pub(super) fn ensure(
                 return Err("the request has several different keys");
             }
             own.insert(key.clone());
-            Ok((key, false))
+            Ok(Value::Known(key))
         }
     }
 }
@@ -52,20 +74,6 @@ fn all_mean<'a>(provider: &Provider, mut values: impl Iterator<Item = &'a Header
     values.all(|value| value == key || adopt(provider, value).is_ok_and(|value| value == key))
 }
 
-#[inline]
-fn generate(quoted: bool) -> HeaderValue {
-    let mut text = [b'"'; Hyphenated::LENGTH + 2];
-    Uuid::new_v4().hyphenated().encode_lower(&mut text[1..]);
-    // One allocation serves the value and its clones, where `from_bytes` would make two.
-    let mut text = Bytes::from_owner(text);
-    if !quoted {
-        bytes::Buf::advance(&mut text, 1);
-        text.truncate(Hyphenated::LENGTH);
-    }
-    HeaderValue::from_maybe_shared(text).expect("a UUID is a valid header value")
-}
-
-/// The caller's key as it is sent.
 fn adopt(provider: &Provider, own: &HeaderValue) -> Result<HeaderValue, &'static str> {
     let text = own.to_str().map_err(|_| "it has characters outside ASCII")?.trim();
     if provider.0.quoted && text.contains('\t') {

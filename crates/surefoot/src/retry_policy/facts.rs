@@ -75,7 +75,7 @@ impl<'a> Facts<'a> {
         facts.retries = state.retries;
         facts.veto = facts.headers.is_some_and(forbids_retry).then_some(Reason::UpstreamForbids);
         if let Some(key) = scope.key() {
-            facts.keyed = key.value.is_some();
+            facts.keyed = key.has_value();
             match facts
                 .ending
                 .status()

@@ -200,7 +200,8 @@ fn take_snapshot(run: &Run, entry: &mut Entry<'_>, body: &mut Body, snapshot: &m
 #[inline]
 fn find_holder(run: &Run, entry: &Entry<'_>) -> Option<usize> {
     let (now, scope) = (entry.now(), entry.state.scope(*entry.at));
-    scope.rare()?;
+    // Only a cool-down or a resumed operation can hold a first attempt.
+    scope.rare().filter(|rare| rare.cooling.is_some() || rare.key.as_ref().is_some_and(|key| key.is_stored))?;
     let lookup = run.levels.iter().position(|level| level.rule.reconciles());
     lookup.filter(|_| entry.state.needs_reconciling(*entry.at)).or_else(|| {
         let must_wait = scope.clear_at(now) > now;
