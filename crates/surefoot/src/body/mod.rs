@@ -47,7 +47,7 @@ enum Kind {
 
 impl Body {
     /// Wraps any HTTP body.
-    #[inline]
+    #[inline(always)]
     pub fn new(body: impl HttpBody) -> Self {
         cast::<Self, _>(body)
             .or_else(|body| cast::<String, _>(body).map(Self::from))

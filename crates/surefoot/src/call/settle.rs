@@ -10,7 +10,7 @@ use crate::retry_after::wait_hint;
 use crate::{Decision, Ending, ErrorKind, Outcome, events};
 
 impl State {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle_answer(&mut self, record: &Arc<Record>, at: Position, answer: &mut Answer) -> Ending {
         if let Err(error) = answer {
             error.claim(record);
@@ -66,6 +66,7 @@ impl State {
     }
 
     /// Returns the failure's outcome, and whether it is the upstream's last word on the request.
+    #[cold]
     fn judge_failure(
         &mut self,
         record: &Record,

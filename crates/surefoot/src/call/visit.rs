@@ -82,7 +82,7 @@ impl Entry<'_> {
 impl Visit {
     /// Joins the request's call, or starts one. Also returns the snapshot of a run that is sending
     /// the request again.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(request: &mut Parts) -> (Self, Option<Arc<Replay>>) {
         let stub = request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take());
         match stub.filter(|stub| !stub.record.lock().attempt(stub.at).is_answered()) {
@@ -168,7 +168,7 @@ impl Drop for Visit {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn start(request: &Parts) -> Arc<Record> {
     // What takes a call is worked out first, so that the rest can be written straight to the heap.
     let (hop, trace, start) = (Hop::current(), Trace::start(request), Instant::now());

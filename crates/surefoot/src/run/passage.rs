@@ -43,7 +43,7 @@ enum Setback {
 
 impl Passage {
     /// Joins the request's call, or starts one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(run: Arc<Run>, head: &mut Parts) -> Self {
         let (visit, shared) = Visit::open(head);
         Self { visit, run, snapshot: shared.map_or(Snapshot::None, Snapshot::Shared), stage: Stage::Done }

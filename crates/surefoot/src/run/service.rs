@@ -121,9 +121,10 @@ impl<S> Limit<S> {
         S: HttpService<B>,
     {
         let (mut head, mut body) = request.into_parts();
-        let passage = Passage::new(run, &mut head);
-        // Filled in place: its parts are large enough for copying them to show.
-        let mut in_flight = Box::pin(InFlight { passage, first: None });
+        // Allocated first and filled in place: its parts are large enough for copying them to show.
+        let space = Box::new_uninit();
+        let mut in_flight =
+            Box::into_pin(Box::write(space, InFlight { passage: Passage::new(run, &mut head), first: None }));
         let (passage, mut first) = in_flight.as_mut().parts();
         // Any layer above that re-sends has made it a `Body`.
         passage.enter(&mut head, (&mut body as &mut dyn Any).downcast_mut());
@@ -166,7 +167,8 @@ impl<S: HttpService + Clone, B: HttpBody> Service<Request<B>> for Resend<S> {
     fn call(&mut self, request: Request<B>) -> Self::Future {
         // Taken first, since wrapping a body runs its code.
         let run = self.0.whole_run();
-        let future = self.0.pass(run, cast(request).unwrap_or_else(|request: Request<B>| request.map(Body::new)));
+        let (head, body) = request.into_parts();
+        let future = self.0.pass(run, Request::from_parts(head, Body::new(body)));
         if WAS_HELD.replace(false) {
             // Dropping the readied instance gives back any permit that it holds.
             self.0.inner = self.0.inner.clone();
