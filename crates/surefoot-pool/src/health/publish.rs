@@ -52,8 +52,10 @@ impl Publisher {
 }
 
 fn announce(node: &str, was: Option<bool>, is: Option<bool>) {
+    if was == is {
+        return;
+    }
     match (was, is) {
-        _ if was == is => return,
         (_, Some(false)) => tracing::warn!(node, "node is unhealthy"),
         (Some(_), Some(true)) => tracing::info!(node, "node is healthy again"),
         (None, _) => tracing::debug!(node, "node joined the pool"),
