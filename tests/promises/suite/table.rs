@@ -19,8 +19,10 @@ use Cell::{Retry, Stop, Uncertain};
 const NO_RULE: Cell = Stop(Reason::NotRetryable);
 const LEFT: Cell = Stop(Reason::WaitRequested);
 
-/// Each row: what happened, then the cells for a write, for `gateway` and for `client`.
-fn rows() -> Vec<(&'static str, Box<dyn Fn() -> Script>, [Cell; 3])> {
+/// What happened, how to script it, and the cells for a write, for `gateway` and for `client`.
+type Row = (&'static str, Box<dyn Fn() -> Script>, [Cell; 3]);
+
+fn rows() -> Vec<Row> {
     let status = |status| -> Box<dyn Fn() -> Script> { Box::new(move || Script::new().status(status)) };
     vec![
         ("refused", Box::new(|| Script::new().refuse()), [Retry; 3]),

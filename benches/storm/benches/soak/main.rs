@@ -101,7 +101,10 @@ async fn bytes_in_flight(calls: usize) -> f64 {
     let mut in_flight = Vec::with_capacity(calls);
     let before = heap_bytes();
     for _ in 0..calls {
-        let mut call = client.send(Request::get("http://upstream.test/").body(Body::empty()).expect("a valid request"));
+        let mut call = tower::Service::call(
+            &mut client.clone(),
+            Request::get("http://upstream.test/").body(Body::empty()).expect("a valid request"),
+        );
         assert!((&mut call).now_or_never().is_none());
         in_flight.push(call);
     }
