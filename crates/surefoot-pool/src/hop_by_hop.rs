@@ -63,7 +63,7 @@ impl<S: Service<Request<B>, Response = Response<R>>, B, R> Service<Request<B>> f
         if takes_trailers {
             headers.insert(TE, HeaderValue::from_static("trailers"));
         }
-        HopByHopFuture { future: self.0.call(request) }
+        HopByHopFuture { version: request.version(), future: self.0.call(request) }
     }
 }
 
@@ -73,6 +73,7 @@ pin_project_lite::pin_project! {
     pub struct HopByHopFuture<F> {
         #[pin]
         future: F,
+        version: http::Version,
     }
 }
 
@@ -80,7 +81,10 @@ impl<F: Future<Output = Result<Response<R>, E>>, R, E> Future for HopByHopFuture
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        self.project().future.poll(cx).map_ok(|mut response| {
+        let this = self.project();
+        this.future.poll(cx).map_ok(|mut response| {
+            // An upstream's HTTP/1.0 would cost our client its chunking, and with it the sign of a cut body.
+            *response.version_mut() = *this.version;
             strip(response.headers_mut());
             response
         })

@@ -51,3 +51,10 @@ async fn a_response_loses_them_too() {
     let response = HopByHopLayer::new().layer(upstream).oneshot(Request::new(Body::empty())).await.unwrap();
     assert_eq!(lines(response.headers()), ["etag: 7"]);
 }
+
+#[tokio::test]
+async fn a_response_takes_the_version_of_its_own_connection() {
+    let old = tower::service_fn(async |_| http::Response::builder().version(http::Version::HTTP_10).body(()));
+    let response = HopByHopLayer::new().layer(old).oneshot(Request::new(())).await.unwrap();
+    assert_eq!(response.version(), http::Version::HTTP_11);
+}
