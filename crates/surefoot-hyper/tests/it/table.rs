@@ -111,7 +111,7 @@ impl Row {
             layers.service(transport).oneshot(request).await
         };
 
-        let report = answer.as_ref().map_or_else(|error| error.report().clone(), Report::of);
+        let report = Report::of_result(&answer);
         assert!(!answer.is_err_and(|error| error.kind() == ErrorKind::Deadline), "{case}: {report:?}");
         let attempts = if cell == Retry { 2 } else { 1 };
         assert_eq!(report.attempts().len(), attempts, "{case}: {report:?}");

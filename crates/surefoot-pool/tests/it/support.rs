@@ -37,7 +37,7 @@ pub(crate) fn attempts(attempts: u32) -> ClientBuilder {
 }
 
 pub(crate) fn report(answer: &Answer) -> Report {
-    answer.as_ref().map_or_else(|error| error.report().clone(), Report::of)
+    Report::of_result(answer)
 }
 
 /// The nodes of a call's attempts, run together.

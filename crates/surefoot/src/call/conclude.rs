@@ -1,7 +1,5 @@
 //! Sums a call up: for its caller, its budget, its operation and the request that it serves.
 
-use http::StatusCode;
-
 use super::{Record, Scope, State};
 use crate::{Attempt, Decision, Ending, ErrorKind, Outcome, Reason, Report, events};
 
@@ -66,9 +64,7 @@ impl State {
                 self.decide(Decision::Stop(self.reason(failure)));
             }
         }
-        let served = ending.is_some_and(|ending| {
-            ending.is_success() || !(ending.is_outage() || ending.status() == Some(StatusCode::TOO_MANY_REQUESTS))
-        });
+        let served = ending.is_some_and(|ending| !ending.is_failure());
         if let Some(scope) = self.scopes.last().filter(|scope| served && scope.resends) {
             scope.budgets.iter().for_each(|budget| budget.deposit(scope.destination));
         }
@@ -87,7 +83,7 @@ impl State {
 
     /// Tells the inbound request, if there is one, that retrying it would multiply our attempts.
     pub(crate) fn tell_hop(&self, ending: Ending) {
-        let Some(hop) = self.hop.as_ref().filter(|_| ending.is_outage() || ending.is_throttling()) else { return };
+        let Some(hop) = self.hop.as_ref().filter(|_| ending.is_failure()) else { return };
         let retried_below = self.scopes.iter().any(|scope| scope.rare().is_some_and(|rare| rare.retried_below));
         if self.retries > 0 || retried_below || self.reason(ending) == Reason::BudgetSpent {
             hop.mark_retried();

@@ -38,11 +38,10 @@ impl State {
         }
         let wait = scope.rare().map_or(Nanos::ZERO, |rare| rare.not_before - now);
         match key.recovery(self.doubt_before(scope, at.attempt as usize), wait, Nanos::ZERO) {
-            Recovery::Wait(_) => return Err(ErrorKind::Overloaded),
-            Recovery::Reconcile | Recovery::DuplicateRisk => return Err(ErrorKind::DuplicateRisk),
-            Recovery::Send | Recovery::Replay => {}
+            Recovery::Wait(_) => Err(ErrorKind::Overloaded),
+            Recovery::Reconcile | Recovery::DuplicateRisk => Err(ErrorKind::DuplicateRisk),
+            Recovery::Send | Recovery::Replay => Ok(()),
         }
-        Ok(())
     }
 
     /// Whether this is a resumed operation that no key lets us replay.

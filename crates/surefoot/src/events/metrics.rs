@@ -26,18 +26,13 @@ pub(super) fn attempt_ended(record: &Record, started: Nanos, ending: Ending) {
 }
 
 pub(super) fn failed(ending: Ending) {
-    let by_status = is_failure(ending).then_some(("status", "response"));
+    let by_status = ending.is_failure().then_some(("status", "response"));
     if let Some((kind, phase)) = labels(ending).or(by_status) {
         counter!("surefoot_failures_total", "kind" => kind, "phase" => phase).increment(1);
         if matches!(ending.kind(), Some(ErrorKind::Timeout | ErrorKind::Deadline)) {
             counter!("surefoot_timeouts_total", "phase" => phase).increment(1);
         }
     }
-}
-
-/// An error, a 5xx or a 429. Any other 4xx is an upstream at work.
-fn is_failure(ending: Ending) -> bool {
-    ending.is_outage() || ending.is_throttling()
 }
 
 pub(super) fn hedge_refused(reason: &'static str) {
@@ -58,7 +53,7 @@ pub(super) fn decided(decision: Decision) {
 pub(super) fn call_ended(record: &Record, state: &State, outcome: Outcome, ending: Option<Ending>) {
     histogram!("surefoot_call_duration_seconds").record(Since(record, Nanos::ZERO));
     let result = match ending {
-        Some(ending) if !ending.is_success() && (is_failure(ending) || outcome != Outcome::Answered) => {
+        Some(ending) if !ending.is_success() && (ending.is_failure() || outcome != Outcome::Answered) => {
             counter!("surefoot_refusals_total", "reason" => state.reason(ending).as_str()).increment(1);
             "failed"
         }

@@ -84,6 +84,5 @@ fn give_back_attempt(call: &Resending) {
 }
 
 fn is_good(answer: &Answer) -> bool {
-    let ending = Ending::of(answer);
-    !ending.is_outage() && !ending.is_throttling()
+    !Ending::of(answer).is_failure()
 }

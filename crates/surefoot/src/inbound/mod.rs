@@ -127,8 +127,7 @@ impl Future for InboundFuture {
         let this = self.project();
         let answer = ready!(this.future.poll(cx));
         let mut response = answer.unwrap_or_else(|error| respond::respond(&error, *this.is_grpc, &error));
-        let ending = Ending::of_response(&response);
-        if ending.is_outage() || ending.is_throttling() {
+        if Ending::of_response(&response).is_failure() {
             this.signals.mark_failure(response.headers_mut(), this.hop.has_retried());
         }
         Poll::Ready(Ok(if *this.is_grpc { response.map(respond::with_grpc_trailers) } else { response }))

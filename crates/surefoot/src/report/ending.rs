@@ -85,6 +85,12 @@ impl Ending {
         self.status().is_none_or(|status| status.is_server_error())
     }
 
+    /// An error, a 5xx or a 429. Any other 4xx is an upstream at work.
+    #[inline]
+    pub(crate) fn is_failure(self) -> bool {
+        self.is_outage() || self.is_throttling()
+    }
+
     /// Whether this is a status whose wait hint `RetryAfterLayer` acts on.
     pub(crate) fn is_throttling(self) -> bool {
         matches!(self.status(), Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE))
