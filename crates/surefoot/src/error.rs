@@ -1,10 +1,9 @@
 use std::fmt;
-use std::sync::{Arc, Weak};
 
 use http::StatusCode;
 use tower::BoxError;
 
-use crate::call::Record;
+use crate::call::CallId;
 use crate::cast::cast;
 use crate::{Ending, Outcome, Phase, Report};
 
@@ -23,7 +22,7 @@ struct Inner {
     source: Option<BoxError>,
     report: Report,
     /// The call that `phase` is about. `None` means whichever call receives the error.
-    call: Option<Weak<Record>>,
+    call: Option<CallId>,
 }
 
 /// What went wrong.
@@ -128,7 +127,7 @@ impl Error {
     #[must_use]
     pub fn preceded_by(mut self, earlier: &Report) -> Self {
         self.0.report = self.0.report.preceded_by(earlier);
-        self.about(Weak::new())
+        self.about(CallId::OTHER)
     }
 
     pub(crate) fn bare(kind: ErrorKind, phase: Phase) -> Self {
@@ -174,19 +173,17 @@ impl Error {
         Ending::Failed { kind: self.0.kind, phase: self.0.phase }
     }
 
-    pub(crate) fn about(mut self, call: Weak<Record>) -> Self {
+    pub(crate) fn about(mut self, call: CallId) -> Self {
         self.0.call = Some(call);
         self
     }
 
-    /// Makes this an error of `record`'s call. That another call was not processed (a handler's
+    /// Makes this an error of the call `ours`. That another call was not processed (a handler's
     /// own, or the second leg of a redirect) proves nothing about this one.
-    pub(crate) fn claim(&mut self, record: &Arc<Record>) {
-        let ours = Arc::downgrade(record);
-        if self.0.call.as_ref().is_some_and(|call| !call.ptr_eq(&ours)) {
+    pub(crate) fn claim(&mut self, ours: CallId) {
+        if self.0.call.replace(ours).is_some_and(|call| call != ours) {
             self.0.phase = Phase::Unknown;
         }
-        self.0.call = Some(ours);
     }
 
     pub(crate) fn set_report(&mut self, report: Report) {
@@ -241,6 +238,6 @@ impl std::error::Error for Error {
 /// Lets `?` pass on a request that could not be built.
 impl From<http::Error> for Error {
     fn from(error: http::Error) -> Self {
-        Self::new(ErrorKind::InvalidRequest, Phase::Queue, error).about(Weak::new())
+        Self::new(ErrorKind::InvalidRequest, Phase::Queue, error).about(CallId::OTHER)
     }
 }

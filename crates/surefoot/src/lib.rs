@@ -68,6 +68,7 @@ mod retry_after;
 mod retry_policy;
 mod run;
 mod safety;
+mod spares;
 pub mod transport;
 
 pub use self::attempt_budget::{AttemptBudgetLayer, RetryBudget};

@@ -1,5 +1,4 @@
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http_body::{Frame, SizeHint};
@@ -15,7 +14,7 @@ pin_project_lite::pin_project! {
         // Dropped at the deadline, which releases its connection.
         #[pin]
         body: Option<B>,
-        record: Arc<Record>,
+        record: Record,
         deadline: Nanos,
         timer: Timer,
     }
@@ -26,7 +25,7 @@ fn has_passed(record: &Record, deadline: Nanos) -> bool {
 }
 
 impl<B> Timed<B> {
-    pub(crate) fn new(body: B, record: Arc<Record>, deadline: Nanos) -> Self {
+    pub(crate) fn new(body: B, record: Record, deadline: Nanos) -> Self {
         Self { body: Some(body), record, deadline, timer: Timer::default() }
     }
 }
@@ -60,12 +59,13 @@ impl<B: HttpBody> http_body::Body for Timed<B> {
             },
         };
         this.body.set(None);
-        error.claim(this.record);
+        let mut state = this.record.lock();
+        error.claim(state.id());
         let mut error = error.in_phase(Phase::Body);
         if was_open {
-            crate::events::body_failed(this.record, error.ending());
+            crate::events::body_failed(&state, error.ending());
         }
-        error.set_report(this.record.lock().report(this.record, error.ending()));
+        error.set_report(state.report(error.ending()));
         Poll::Ready(Some(Err(error)))
     }
 

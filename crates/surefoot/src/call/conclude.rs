@@ -1,6 +1,6 @@
 //! Sums a call up: for its caller, its budget, its operation and the request that it serves.
 
-use super::{Record, Scope, State};
+use super::{Scope, State};
 use crate::{Attempt, Decision, Ending, ErrorKind, Outcome, Reason, Report, events};
 
 impl State {
@@ -31,7 +31,7 @@ impl State {
         }
     }
 
-    pub(crate) fn report(&self, record: &Record, ending: Ending) -> Report {
+    pub(crate) fn report(&self, ending: Ending) -> Report {
         let attempts = self.attempts.iter().map(|attempt| Attempt {
             started: attempt.started.duration(),
             ending: attempt.ending.unwrap_or(Ending::Failed { kind: ErrorKind::Cancelled, phase: attempt.phase }),
@@ -41,13 +41,13 @@ impl State {
             decision: attempt.decision,
         });
         let key = self.scopes.last().and_then(Scope::key);
-        let now = record.now();
+        let now = self.now();
         let waits = self.scopes.iter().map(|scope| scope.clear_at(now));
         Report {
             outcome: self.outcome(),
             reason: self.reason(ending),
             attempts: attempts.collect(),
-            retry_at: waits.max().filter(|&moment| moment > now).map(|moment| record.instant(moment)),
+            retry_at: waits.max().filter(|&moment| moment > now).map(|moment| moment.after(self.start)),
             duplicate_risk: self.duplicate_risk,
             is_read: self.is_read(),
             key: key.and_then(|key| key.value()),
@@ -57,9 +57,9 @@ impl State {
 
     /// Closes the call's accounts. `ending` is `None` if its future was dropped.
     #[inline]
-    pub(crate) fn finish(&mut self, record: &Record, ending: Option<Ending>) {
-        if record.is_eventful() || ending.is_none() {
-            self.cancel_open(record, 0);
+    pub(crate) fn finish(&mut self, ending: Option<Ending>) {
+        if self.is_eventful || ending.is_none() {
+            self.cancel_open(0);
             if let Some(failure) = ending.filter(|ending| !ending.is_success()) {
                 self.decide(Decision::Stop(self.reason(failure)));
             }
@@ -68,15 +68,15 @@ impl State {
         if let Some(scope) = self.scopes.last().filter(|scope| served && scope.resends) {
             scope.budgets.iter().for_each(|budget| budget.deposit(scope.destination));
         }
-        self.update_operation(record);
-        events::call_ended(record, self, ending);
+        self.update_operation();
+        events::call_ended(self, ending);
     }
 
     #[inline]
-    pub(crate) fn update_operation(&self, record: &Record) {
+    pub(crate) fn update_operation(&self) {
         let scope = &self.scopes[0];
         if let Some(key) = scope.key().filter(|key| key.operation().is_some()) {
-            let now = record.now();
+            let now = self.now();
             key.update_operation(self.outcome(), scope.clear_at(now) - now, self.has_sent());
         }
     }

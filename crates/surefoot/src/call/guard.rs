@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use http::Response;
@@ -65,7 +64,7 @@ impl Guard {
     pub(crate) fn poll<F, B, E>(
         &mut self,
         attempt: Pin<&mut F>,
-        record: &Arc<Record>,
+        record: &Record,
         at: Position,
         cx: &mut Context<'_>,
     ) -> Poll<Answer>
@@ -97,7 +96,7 @@ impl Guard {
     }
 
     /// Runs the attempt to its end, and settles it.
-    pub(crate) async fn watch<F, B, E>(mut self, attempt: F, record: Arc<Record>, at: Position) -> Answer
+    pub(crate) async fn watch<F, B, E>(mut self, attempt: F, record: Record, at: Position) -> Answer
     where
         F: Future<Output = Result<Response<B>, E>>,
         B: HttpBody,
@@ -105,7 +104,7 @@ impl Guard {
     {
         let mut attempt = pin!(attempt);
         let mut answer = poll_fn(|cx| self.poll(attempt.as_mut(), &record, at, cx)).await;
-        record.lock().settle_answer(&record, at, &mut answer);
+        record.lock().settle_answer(at, &mut answer);
         answer
     }
 
@@ -137,7 +136,7 @@ impl Guard {
         }
         // Under the same lock as reading the phase, so that an unsent request stays unsent.
         let error = Error::bare(kind, phase);
-        state.settle(record, at, error.ending(), None);
+        state.settle(at, error.ending(), None);
         Some(error)
     }
 }

@@ -1,4 +1,4 @@
-use smallvec::SmallVec;
+use std::sync::Arc;
 
 use super::Entry;
 use crate::nanos::Nanos;
@@ -66,7 +66,7 @@ impl Limits {
     /// Doing it again, for a later attempt, changes nothing.
     #[inline]
     pub(crate) fn apply(&self, entry: &mut Entry<'_>) {
-        let (now, start) = (entry.now(), entry.record.start);
+        let (now, start) = (entry.now(), entry.state.start);
         let (head, body) = match entry.request.extensions.get::<Deadline>() {
             Some(&own) => if self.covers_body { own } else { own.headers_only() }.counted_from(start),
             None => (now + self.deadline, now + self.body_deadline),
@@ -93,30 +93,38 @@ fn least<T: Ord + Copy>(one: Option<T>, other: Option<T>) -> Option<T> {
 
 /// The budgets that a retry draws on: all that were chosen, or else one layer's default.
 #[derive(Clone, Default)]
-pub(crate) struct Budgets {
-    all: SmallVec<[RetryBudget; 1]>,
+pub(crate) struct Budgets(Option<Arc<BudgetList>>);
+
+struct BudgetList {
+    all: Vec<RetryBudget>,
     are_chosen: bool,
 }
 
 impl Budgets {
     pub(crate) fn of(budget: &RetryBudget, are_chosen: bool) -> Self {
-        Self { all: SmallVec::from_buf([budget.clone()]), are_chosen }
+        Self(Some(Arc::new(BudgetList { all: vec![budget.clone()], are_chosen })))
     }
 
     #[inline]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &RetryBudget> {
-        self.all.iter()
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, RetryBudget> {
+        self.0.as_ref().map_or(&[][..], |list| &list.all).iter()
     }
 
     #[inline]
     fn add(&mut self, other: &Self) {
-        if other.are_chosen && !std::mem::replace(&mut self.are_chosen, true) {
-            self.all.clear();
+        match (&self.0, &other.0) {
+            (None, list) => self.0 = list.clone(),
+            (_, Some(list)) if list.are_chosen => self.choose(list),
+            _ => {}
         }
-        for budget in other.iter() {
-            if self.all.is_empty() || (other.are_chosen && !self.iter().any(|known| known.is(budget))) {
-                self.all.push(budget.clone());
-            }
+    }
+
+    #[cold]
+    fn choose(&mut self, more: &Arc<BudgetList>) {
+        let Some(known) = self.0.as_mut().filter(|known| known.are_chosen) else { return self.0 = Some(more.clone()) };
+        let mut new = more.all.iter().filter(|budget| !known.all.iter().any(|known| known.is(budget))).peekable();
+        if new.peek().is_some() {
+            *known = Arc::new(BudgetList { all: known.all.iter().chain(new).cloned().collect(), are_chosen: true });
         }
     }
 }

@@ -1,5 +1,4 @@
 use http::StatusCode;
-use smallvec::SmallVec;
 
 use super::Budgets;
 use crate::Safety;
@@ -44,7 +43,7 @@ pub(crate) struct Rare {
     /// The end of the upstream's requested wait.
     pub(crate) not_before: Nanos,
     /// Statuses that this upstream sends before doing anything.
-    pub(crate) rejections: SmallVec<[StatusCode; 4]>,
+    pub(crate) rejections: Vec<StatusCode>,
     /// Whether a hop further down has already retried.
     pub(crate) retried_below: bool,
     pub(crate) cooling: Option<Cooling>,

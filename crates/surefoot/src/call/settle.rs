@@ -1,56 +1,55 @@
 //! Notes how attempts end, and what is decided about them.
 
-use std::sync::Arc;
-
 use http::{HeaderMap, Response};
 
-use super::{Position, Record, State, Tried};
+use super::{Position, State, Tried};
 use crate::http_service::Answer;
+use crate::nanos::Nanos;
 use crate::retry_after::wait_hint;
 use crate::{Decision, Ending, ErrorKind, Outcome, events};
 
 impl State {
     #[inline(always)]
-    pub(crate) fn settle_answer(&mut self, record: &Arc<Record>, at: Position, answer: &mut Answer) -> Ending {
+    pub(crate) fn settle_answer(&mut self, at: Position, answer: &mut Answer) -> Ending {
         if let Err(error) = answer {
-            error.claim(record);
+            error.claim(self.id());
         }
         let ending = Ending::of(answer);
-        self.settle(record, at, ending, answer.as_ref().ok().map(Response::headers));
+        self.settle(at, ending, answer.as_ref().ok().map(Response::headers));
         ending
     }
 
     /// Notes what came back to the layer at `at`.
     #[inline]
-    pub(crate) fn settle(&mut self, record: &Record, at: Position, ending: Ending, headers: Option<&HeaderMap>) {
+    pub(crate) fn settle(&mut self, at: Position, ending: Ending, headers: Option<&HeaderMap>) {
         let ours = at.attempt as usize;
         if self.attempts[ours].ending.is_none() {
-            self.end(record, ours, ending, headers);
+            self.end(ours, ending, headers);
         } else if !self.attempts[ours..].iter().any(|attempt| attempt.ending == Some(ending)) {
             // A foreign layer has replaced what a lower run saw.
-            self.end(record, self.attempts.len() - 1, ending, headers);
+            self.end(self.attempts.len() - 1, ending, headers);
         }
     }
 
     /// Ends the attempts from `first` on that are still running.
-    pub(crate) fn cancel_open(&mut self, record: &Record, first: u32) {
+    pub(crate) fn cancel_open(&mut self, first: u32) {
         for index in first as usize..self.attempts.len() {
             if let Tried { ending: None, phase, .. } = self.attempts[index] {
                 let settled = self.settled;
-                self.end(record, index, Ending::Failed { kind: ErrorKind::Cancelled, phase }, None);
+                self.end(index, Ending::Failed { kind: ErrorKind::Cancelled, phase }, None);
                 self.settled = settled;
             }
         }
     }
 
     #[inline]
-    fn end(&mut self, record: &Record, index: usize, ending: Ending, headers: Option<&HeaderMap>) {
+    fn end(&mut self, index: usize, ending: Ending, headers: Option<&HeaderMap>) {
         let scope = self.attempts[index].scope;
         let (outcome, is_final) = if ending.is_success() {
             (Outcome::Answered, true)
         } else {
-            record.mark_eventful();
-            self.judge_failure(record, index, ending, headers)
+            self.is_eventful = true;
+            self.judge_failure(index, ending, headers)
         };
         let attempt = &mut self.attempts[index];
         let is_amendment = attempt.ending.replace(ending).is_some();
@@ -61,7 +60,7 @@ impl State {
             self.duplicate_risk |= outcome != Outcome::NotProcessed && key.relies_on_waiver();
         }
         if !is_amendment {
-            events::attempt_ended(record, self, index, ending, headers);
+            events::attempt_ended(self, index, ending, headers);
         }
     }
 
@@ -69,7 +68,6 @@ impl State {
     #[cold]
     fn judge_failure(
         &mut self,
-        record: &Record,
         index: usize,
         ending: Ending,
         headers: Option<&HeaderMap>,
@@ -83,7 +81,7 @@ impl State {
 
         if let Some(wait) = wait_hint(headers) {
             let rare = scope.rare_mut();
-            rare.not_before = rare.not_before.max(record.now() + wait.into());
+            rare.not_before = rare.not_before.max(Nanos::since(self.start) + wait.into());
             if ending.is_throttling() {
                 outcome = Outcome::Answered;
                 rare.cooling.iter().for_each(|cooling| cooling.start(wait.into()));

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use http::request::Parts;
+use tokio::time::Instant;
 
-use super::{Position, Scope};
+use super::{CallId, Position, Scope};
 use crate::events::Trace;
 use crate::inbound::Hop;
 use crate::keys::Key;
@@ -10,8 +11,13 @@ use crate::nanos::Nanos;
 use crate::{Decision, Ending, Outcome, Phase, Safety};
 
 pub(crate) struct State {
-    pub(crate) attempts: SmallVec<[Tried; 1]>,
-    pub(crate) scopes: SmallVec<[Scope; 1]>,
+    pub(crate) start: Instant,
+    /// Given when the first error needs it.
+    id: Option<CallId>,
+    /// Unset while the call is a plain first attempt, which needs no decision and no stored report.
+    pub(crate) is_eventful: bool,
+    pub(crate) attempts: Vec<Tried>,
+    pub(crate) scopes: Vec<Scope>,
     /// Attempts that passed the gate, including any still waiting to start.
     pub(crate) granted: u32,
     /// Those of them that were retries or hedges.
@@ -75,6 +81,61 @@ impl Tried {
 }
 
 impl State {
+    /// The state of no call yet.
+    #[inline(always)]
+    pub(super) fn blank(start: Instant) -> Self {
+        Self {
+            start,
+            id: None,
+            is_eventful: false,
+            attempts: Vec::new(),
+            scopes: Vec::new(),
+            granted: 1,
+            retries: 0,
+            by_method: Safety::Write,
+            pinned: None,
+            settled: None,
+            reconciled: false,
+            duplicate_risk: false,
+            is_inbound: false,
+            is_upgrade: false,
+            hop: None,
+            trace: Trace::default(),
+        }
+    }
+
+    /// Starts a call in a blank state.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, start: Instant, request: &Parts) {
+        (self.start, self.by_method) = (start, Safety::of(&request.method));
+        (self.hop, self.trace) = (Hop::current(), Trace::start(request));
+        self.attempts.reserve_exact(1);
+        self.attempts.push(Tried::new(Position::default(), Nanos::ZERO));
+        self.scopes.reserve_exact(1);
+        self.scopes.push(Scope::new());
+    }
+
+    /// Makes it blank again, with the room that it had. It refuses if that is more than most calls need.
+    #[inline(always)]
+    pub(super) fn clear(&mut self) -> bool {
+        if self.attempts.len() > 1 {
+            return false;
+        }
+        self.attempts.clear();
+        self.scopes.clear();
+        let (attempts, scopes) = (std::mem::take(&mut self.attempts), std::mem::take(&mut self.scopes));
+        *self = Self { attempts, scopes, ..Self::blank(self.start) };
+        true
+    }
+
+    pub(crate) fn id(&mut self) -> CallId {
+        *self.id.get_or_insert_with(CallId::next)
+    }
+
+    pub(crate) fn now(&self) -> Nanos {
+        Nanos::since(self.start)
+    }
+
     #[inline]
     pub(crate) fn scope(&self, at: Position) -> &Scope {
         &self.scopes[usize::from(at.scope)]

@@ -9,7 +9,7 @@ use crate::resend::Replay;
 pub(crate) struct Ticket(pub(crate) Option<Stub>);
 
 pub(crate) struct Stub {
-    pub(crate) record: Arc<Record>,
+    pub(crate) record: Record,
     pub(crate) at: Position,
     /// The run's snapshot, on a later attempt that goes straight to the rest of the run.
     pub(crate) replay: Option<Arc<Replay>>,
@@ -24,7 +24,7 @@ impl Clone for Ticket {
 
 impl Ticket {
     #[inline]
-    pub(crate) fn new(record: Arc<Record>, at: Position, replay: Option<Arc<Replay>>) -> Self {
+    pub(crate) fn new(record: Record, at: Position, replay: Option<Arc<Replay>>) -> Self {
         Self(Some(Stub { record, at, replay }))
     }
 }

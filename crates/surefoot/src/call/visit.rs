@@ -1,24 +1,17 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use http::request::Parts;
-use parking_lot::Mutex;
-use smallvec::SmallVec;
-use tokio::time::Instant;
 
-use super::state::Tried;
 use super::ticket::Stub;
 use super::{Position, Record, Scope, State, Ticket};
-use crate::events::Trace;
 use crate::http_service::Answer;
-use crate::inbound::Hop;
 use crate::nanos::Nanos;
 use crate::resend::Replay;
 use crate::{Deadline, Ending, Report, Safety, keys};
 
 /// One run's part in one call, from the request's entry to the answer's exit.
 pub(crate) struct Visit {
-    pub(crate) record: Arc<Record>,
+    pub(crate) record: Record,
     /// Where the request is when it leaves the run.
     pub(crate) at: Position,
     /// Unset where the run is the rest of one that is sending the request again.
@@ -29,7 +22,6 @@ pub(crate) struct Visit {
 
 /// What a layer sees while it registers its rules.
 pub(crate) struct Entry<'a> {
-    pub(crate) record: &'a Record,
     pub(crate) state: &'a mut State,
     pub(crate) at: &'a Position,
     pub(crate) request: &'a mut Parts,
@@ -50,7 +42,7 @@ impl Entry<'_> {
     }
 
     pub(crate) fn tighten_to(&mut self, deadline: Deadline) {
-        let (head, body) = deadline.counted_from(self.record.start);
+        let (head, body) = deadline.counted_from(self.state.start);
         self.scope().tighten(head, body);
     }
 
@@ -58,7 +50,7 @@ impl Entry<'_> {
     #[inline]
     fn begin_run(&mut self, is_new_call: bool) {
         if !is_new_call {
-            let now = self.record.now();
+            let now = self.state.now();
             self.state.attempt_mut(*self.at).started = now;
             self.state.by_method = self.state.by_method.max(Safety::of(&self.request.method));
             if self.state.is_inbound {
@@ -90,7 +82,7 @@ impl Visit {
                 (Self { record, at, stamps_report: replay.is_none(), owns_call: false }, replay)
             }
             None => {
-                (Self { record: start(request), at: Position::default(), stamps_report: true, owns_call: true }, None)
+                (Self { record: Record::start(request), at: Position::default(), stamps_report: true, owns_call: true }, None)
             }
         }
     }
@@ -105,14 +97,15 @@ impl Visit {
         register: impl FnOnce(&mut Entry<'_>) -> T,
     ) -> T {
         self.at = self.at.after(descent);
-        let mut state = self.record.lock();
+        let mut lock = None;
+        let state = self.record.state(&mut lock);
         state.attempt_mut(self.at).depth = self.at.depth;
-        let mut entry = Entry { record: &self.record, state: &mut state, at: &self.at, request, replay };
+        let mut entry = Entry { state, at: &self.at, request, replay };
         if self.stamps_report {
             entry.begin_run(self.owns_call);
         }
         let registered = register(&mut entry);
-        drop(state);
+        drop(lock);
         request.extensions.insert(Ticket::new(self.record.clone(), self.at, None));
         registered
     }
@@ -120,11 +113,12 @@ impl Visit {
     /// Notes what came back to the run, and lets it leave if `is_over` says so, under one lock.
     #[inline]
     pub(crate) fn settle(&mut self, answer: &mut Answer, is_over: impl FnOnce(Ending) -> bool) -> bool {
-        let mut state = self.record.lock();
-        let ending = state.settle_answer(&self.record, self.at, answer);
+        let mut lock = None;
+        let state = self.record.state(&mut lock);
+        let ending = state.settle_answer(self.at, answer);
         let is_over = is_over(ending);
         if is_over && self.stamps_report {
-            stamp(&self.record, &mut state, &mut self.owns_call, answer, ending);
+            stamp(state, &mut self.owns_call, answer, ending);
         }
         is_over
     }
@@ -133,28 +127,28 @@ impl Visit {
     pub(crate) fn leave(&mut self, answer: &mut Answer) {
         if self.stamps_report {
             let ending = Ending::of(answer);
-            stamp(&self.record, &mut self.record.lock(), &mut self.owns_call, answer, ending);
+            stamp(self.record.state(&mut None), &mut self.owns_call, answer, ending);
         }
     }
 }
 
 #[inline]
-fn stamp(record: &Record, state: &mut State, owns_call: &mut bool, answer: &mut Answer, ending: Ending) {
+fn stamp(state: &mut State, owns_call: &mut bool, answer: &mut Answer, ending: Ending) {
     if std::mem::take(owns_call) {
-        state.finish(record, Some(ending));
+        state.finish(Some(ending));
     } else {
-        state.update_operation(record);
+        state.update_operation();
     }
     match answer {
-        Ok(response) if !record.is_eventful() => {
+        Ok(response) if !state.is_eventful => {
             // Any report that it holds is another call's, passed on by a handler.
             if !response.extensions().is_empty() {
                 response.extensions_mut().remove::<Report>();
             }
             return;
         }
-        Ok(response) => drop(response.extensions_mut().insert(state.report(record, ending))),
-        Err(error) => error.set_report(state.report(record, ending)),
+        Ok(response) => drop(response.extensions_mut().insert(state.report(ending))),
+        Err(error) => error.set_report(state.report(ending)),
     }
     state.tell_hop(ending);
 }
@@ -163,32 +157,7 @@ impl Drop for Visit {
     #[inline]
     fn drop(&mut self) {
         if self.owns_call {
-            self.record.lock().finish(&self.record, None);
+            self.record.lock().finish(None);
         }
     }
-}
-
-#[inline(never)]
-fn start(request: &Parts) -> Arc<Record> {
-    // What takes a call is worked out first, so that the rest can be written straight to the heap.
-    let (hop, trace, start) = (Hop::current(), Trace::start(request), Instant::now());
-    Arc::new(Record {
-        start,
-        eventful: AtomicBool::new(false),
-        state: Mutex::new(State {
-            attempts: SmallVec::from_buf([Tried::new(Position::default(), Nanos::ZERO)]),
-            scopes: SmallVec::from_buf([Scope::new()]),
-            granted: 1,
-            retries: 0,
-            by_method: Safety::of(&request.method),
-            pinned: None,
-            settled: None,
-            reconciled: false,
-            duplicate_risk: false,
-            is_inbound: false,
-            is_upgrade: false,
-            hop,
-            trace,
-        }),
-    })
 }

@@ -7,31 +7,42 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 
-use super::Deadline;
+use tokio::time::Instant;
 
+use super::Deadline;
+use crate::nanos::Nanos;
+
+// A deadline's fields, apart: as one value it is written in pieces and read back whole, which stalls the processor.
 thread_local! {
-    static CURRENT: Cell<Option<Deadline>> = const { Cell::new(None) };
+    static ORIGIN: Cell<Option<Instant>> = const { Cell::new(None) };
+    static LIMITS: Cell<(Nanos, Nanos)> = const { Cell::new((Nanos::NEVER, Nanos::NEVER)) };
 }
 
 /// Puts the previous deadline back when dropped. Never hold it across an `await`.
-pub(crate) struct Ambient(Option<Deadline>);
+pub(crate) struct Ambient {
+    origin: Option<Instant>,
+    limits: (Nanos, Nanos),
+}
 
 impl Ambient {
     #[inline]
     pub(super) fn get() -> Option<Deadline> {
-        CURRENT.get()
+        let (after, body_after) = LIMITS.get();
+        Deadline::within(ORIGIN.get()?, after, body_after)
     }
 
     #[inline(always)]
     pub(crate) fn set(deadline: Option<Deadline>) -> Self {
-        Self(CURRENT.replace(deadline))
+        let limits = deadline.map_or((Nanos::NEVER, Nanos::NEVER), |it| (it.after, it.body_after));
+        Self { origin: ORIGIN.replace(deadline.map(|it| it.origin)), limits: LIMITS.replace(limits) }
     }
 }
 
 impl Drop for Ambient {
     #[inline(always)]
     fn drop(&mut self) {
-        CURRENT.set(self.0);
+        ORIGIN.set(self.origin);
+        LIMITS.set(self.limits);
     }
 }
 

@@ -3,12 +3,12 @@
 use metrics::{IntoF64, counter, gauge, histogram};
 
 use super::{KeyEvent, labels};
-use crate::call::{Record, State};
+use crate::call::State;
 use crate::nanos::Nanos;
 use crate::{Decision, Ending, ErrorKind, Outcome};
 
 /// Reads the clock only if a recorder is installed.
-struct Since<'a>(&'a Record, Nanos);
+struct Since<'a>(&'a State, Nanos);
 
 impl IntoF64 for Since<'_> {
     fn into_f64(self) -> f64 {
@@ -16,9 +16,9 @@ impl IntoF64 for Since<'_> {
     }
 }
 
-pub(super) fn attempt_ended(record: &Record, started: Nanos, ending: Ending) {
+pub(super) fn attempt_ended(state: &State, started: Nanos, ending: Ending) {
     counter!("surefoot_attempts_total").increment(1);
-    histogram!("surefoot_attempt_duration_seconds").record(Since(record, started));
+    histogram!("surefoot_attempt_duration_seconds").record(Since(state, started));
     // A hedge's loser, or an attempt that its caller dropped, says nothing against the upstream.
     if !ending.is_success() && ending.kind() != Some(ErrorKind::Cancelled) {
         failed(ending);
@@ -50,8 +50,8 @@ pub(super) fn decided(decision: Decision) {
     .increment(1);
 }
 
-pub(super) fn call_ended(record: &Record, state: &State, outcome: Outcome, ending: Option<Ending>) {
-    histogram!("surefoot_call_duration_seconds").record(Since(record, Nanos::ZERO));
+pub(super) fn call_ended(state: &State, outcome: Outcome, ending: Option<Ending>) {
+    histogram!("surefoot_call_duration_seconds").record(Since(state, Nanos::ZERO));
     let result = match ending {
         Some(ending) if !ending.is_success() && (ending.is_failure() || outcome != Outcome::Answered) => {
             counter!("surefoot_refusals_total", "reason" => state.reason(ending).as_str()).increment(1);

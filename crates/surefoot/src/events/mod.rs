@@ -9,7 +9,7 @@ mod spans;
 use http::HeaderMap;
 
 pub(crate) use self::spans::{AttemptSpan, Trace};
-use crate::call::{Record, State};
+use crate::call::State;
 use crate::{Decision, Ending, ErrorKind, Outcome, Phase, Reason};
 
 /// Expands to its argument only with the `metrics` feature.
@@ -39,7 +39,6 @@ impl State {
 
 #[inline]
 pub(crate) fn attempt_ended(
-    record: &Record,
     state: &mut State,
     index: usize,
     ending: Ending,
@@ -51,7 +50,7 @@ pub(crate) fn attempt_ended(
         key.note_response(headers);
     }
     if !state.is_served_here() {
-        measure!(attempt_ended(record, attempt.started, ending));
+        measure!(attempt_ended(state, attempt.started, ending));
     }
 }
 
@@ -87,8 +86,8 @@ pub(crate) fn hedge_refused(state: &State, reason: Option<Reason>) {
 
 /// The response's body failed, after its call was counted as ended.
 #[cold]
-pub(crate) fn body_failed(record: &Record, ending: Ending) {
-    if !record.lock().is_served_here() {
+pub(crate) fn body_failed(state: &State, ending: Ending) {
+    if !state.is_served_here() {
         tracing::debug!(target: "surefoot", %ending, "the response's body failed");
         measure!(failed(ending));
     }
@@ -96,13 +95,13 @@ pub(crate) fn body_failed(record: &Record, ending: Ending) {
 
 /// `ending` is `None` if the call's future was dropped.
 #[inline]
-pub(crate) fn call_ended(record: &Record, state: &mut State, ending: Option<Ending>) {
-    let outcome = if record.is_eventful() { state.outcome() } else { Outcome::Answered };
+pub(crate) fn call_ended(state: &mut State, ending: Option<Ending>) {
+    let outcome = if state.is_eventful { state.outcome() } else { Outcome::Answered };
     if !state.is_served_here() {
         if outcome == Outcome::Uncertain || state.duplicate_risk {
             warn_of_doubt(state, outcome, ending.is_none());
         }
-        measure!(call_ended(record, state, outcome, ending));
+        measure!(call_ended(state, outcome, ending));
     }
     state.trace.end_call(outcome, ending);
 }

@@ -12,6 +12,7 @@ use crate::call::Tried;
 use crate::{Ending, Outcome, Safety};
 
 /// It allocates only if the spans are enabled.
+#[derive(Default)]
 pub(crate) struct Trace {
     spans: Option<Box<Spans>>,
     /// Kept for the spans, and for the warning about an uncertain write.

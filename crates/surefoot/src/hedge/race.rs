@@ -71,7 +71,7 @@ async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpi
         drop(answer);
         return other.await;
     }
-    call.record().lock().cancel_open(call.record(), call.at.attempt);
+    call.record().lock().cancel_open(call.at.attempt);
     answer
 }
 

@@ -65,7 +65,7 @@ fn take_up(entry: &mut Entry<'_>, Attached(operation, provider): Attached) {
         is_stored: true,
         turn: Some(turn),
     };
-    entry.record.mark_eventful();
+    entry.state.is_eventful = true;
     let rare = entry.scope().rare_mut();
     (rare.key, rare.not_before) = (Some(key), rare.not_before.max(not_before));
 }

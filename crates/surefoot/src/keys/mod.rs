@@ -67,7 +67,7 @@ impl IdempotencyKeyLayer {
             Some(Some(known)) => value::restore(&self.provider, header, &known, headers),
             Some(None) => Ok(()),
             None => value::ensure(&self.provider, header, headers).map(|value| {
-                let now = entry.record.instant(entry.now());
+                let now = entry.now().after(entry.state.start);
                 let slot = &mut entry.scope().rare_mut().key;
                 *slot = Some(Key::new(self.provider.clone(), value, now));
             }),

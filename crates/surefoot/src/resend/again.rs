@@ -20,7 +20,7 @@ use crate::{Body, DEGRADED, Decision, Ending, Error, ErrorKind, Facts, Phase, Re
 
 /// One layer's hold on a call that it may send again.
 pub(crate) struct Resending {
-    record: Arc<Record>,
+    record: Record,
     pub(crate) at: Position,
     pub(crate) replay: Arc<Replay>,
     pub(super) level: Arc<Level>,
@@ -28,11 +28,11 @@ pub(crate) struct Resending {
 
 impl Resending {
     /// `level` must have a target.
-    pub(crate) fn new(record: Arc<Record>, at: Position, replay: Arc<Replay>, level: Arc<Level>) -> Self {
+    pub(crate) fn new(record: Record, at: Position, replay: Arc<Replay>, level: Arc<Level>) -> Self {
         Self { record, at, replay, level }
     }
 
-    pub(crate) fn record(&self) -> &Arc<Record> {
+    pub(crate) fn record(&self) -> &Record {
         &self.record
     }
 
@@ -85,9 +85,9 @@ impl Resending {
         let (record, at) = (self.record(), self.at);
         let mut state = record.lock();
         if let (Err(error), Some(mut cause)) = (&mut *answer, self.replay.body.failure()) {
-            cause.claim(record);
+            cause.claim(state.id());
             *error = cause;
-            state.settle(record, at, error.ending(), None);
+            state.settle(at, error.ending(), None);
         }
         let now = record.now();
         let facts = Facts::gather(&state, at, now, answer);
@@ -102,7 +102,7 @@ impl Resending {
         let record = self.record();
         let mut state = record.lock();
         let pass = gate::admit(&mut state, self.at, record.now(), Plan::Hedge, None, &self.replay)?;
-        record.mark_eventful();
+        state.is_eventful = true;
         state.decide(pass.decision);
         Ok(pass)
     }
@@ -167,7 +167,7 @@ impl Resending {
             }
             Err(refusal) => {
                 let mut answer = Err(refusal);
-                record.lock().settle_answer(record, at, &mut answer);
+                record.lock().settle_answer(at, &mut answer);
                 answer
             }
         }

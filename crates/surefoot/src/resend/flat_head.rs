@@ -8,39 +8,41 @@ use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderName, HeaderValue, Method, Request, Uri};
 
+use crate::spares::Spares;
+
 /// Fields that each end in a line break, which none can hold: the method, scheme, authority and
 /// path, and then each header's name and value.
-pub(super) struct FlatHead(Vec<u8>);
+pub(super) struct FlatHead {
+    /// Past `length` it holds what an earlier request left.
+    buffer: Box<[u8]>,
+    length: usize,
+}
 
+thread_local! {
+    static SPARES: Spares<Box<[u8]>> = const { Spares::new() };
+}
+
+/// A small request may be given any spare, so large ones are not kept.
+const LARGEST_SPARE: usize = 4 * 1024;
 const TYPICAL_HEADER: usize = 40;
 const END: u8 = b'\n';
 const END_OF_SENSITIVE: u8 = b'\r';
 
 impl FlatHead {
-    pub(super) fn copy(Parts { method, uri, headers, .. }: &Parts) -> Self {
-        let target = [
-            method.as_str(),
-            uri.scheme_str().unwrap_or_default(),
-            uri.authority().map_or("", Authority::as_str),
-            uri.path_and_query().map_or("", PathAndQuery::as_str),
-        ];
-        let length: usize = target.iter().map(|field| field.len() + 1).sum();
-        let mut bytes = Vec::with_capacity(length + headers.len() * TYPICAL_HEADER);
-        let mut push = |field: &[u8], end: u8| {
-            bytes.extend_from_slice(field);
-            bytes.push(end);
-        };
-        target.iter().for_each(|field| push(field.as_bytes(), END));
-        for (name, value) in headers {
-            push(name.as_str().as_bytes(), END);
-            push(value.as_bytes(), if value.is_sensitive() { END_OF_SENSITIVE } else { END });
+    #[inline]
+    pub(super) fn copy(head: &Parts) -> Self {
+        let mut buffer = Spares::take(&SPARES).unwrap_or_default();
+        loop {
+            match write(&mut buffer, head) {
+                Some(unused) => return Self { length: buffer.len() - unused, buffer },
+                None => buffer = vec![0; length(head)].into(),
+            }
         }
-        Self(bytes)
     }
 
     pub(super) fn restore<B>(&self, request: &mut Request<B>) -> Option<()> {
         // One copy, which all the values share.
-        let shared = Bytes::copy_from_slice(&self.0);
+        let shared = Bytes::copy_from_slice(&self.buffer[..self.length]);
         let ended = shared.split_inclusive(|&byte| byte == END || byte == END_OF_SENSITIVE);
         let mut fields = ended.filter_map(<[u8]>::split_last).map(|(&end, field)| (field, end == END_OF_SENSITIVE));
 
@@ -61,5 +63,80 @@ impl FlatHead {
             request.headers_mut().try_append(HeaderName::from_lowercase(name).ok()?, value).ok()?;
         }
         Some(())
+    }
+}
+
+impl Drop for FlatHead {
+    #[inline]
+    fn drop(&mut self) {
+        if self.buffer.len() <= LARGEST_SPARE {
+            Spares::keep(&SPARES, std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+#[inline(always)]
+fn target(Parts { method, uri, .. }: &Parts) -> [&str; 4] {
+    [
+        method.as_str(),
+        uri.scheme_str().unwrap_or_default(),
+        uri.authority().map_or("", Authority::as_str),
+        uri.path_and_query().map_or("", PathAndQuery::as_str),
+    ]
+}
+
+#[inline(never)]
+fn length(head: &Parts) -> usize {
+    let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 2);
+    headers.chain(target(head).map(|field| field.len() + 1)).sum()
+}
+
+/// Returns how much of `out` is left, or `None` if it is too short.
+#[inline(never)]
+fn write(mut out: &mut [u8], head: &Parts) -> Option<usize> {
+    for field in target(head) {
+        out = put(out, field.as_bytes(), END)?;
+    }
+    for (name, value) in &head.headers {
+        out = put(out, name.as_str().as_bytes(), END)?;
+        out = put(out, value.as_bytes(), if value.is_sensitive() { END_OF_SENSITIVE } else { END })?;
+    }
+    Some(out.len())
+}
+
+#[inline(always)]
+fn put<'a>(out: &'a mut [u8], field: &[u8], end: u8) -> Option<&'a mut [u8]> {
+    let length = field.len();
+    *out.get_mut(length)? = end;
+    let copy = &mut out[..length];
+    // Fields are so short that calling `memcpy` for each takes three times as long as this.
+    if length <= 16 {
+        if length >= 8 {
+            copy_ends::<8>(copy, field);
+        } else if length >= 4 {
+            copy_ends::<4>(copy, field);
+        } else if length >= 2 {
+            copy_ends::<2>(copy, field);
+        } else {
+            copy_ends::<1>(copy, field);
+        }
+    } else if length <= 32 {
+        copy_ends::<16>(copy, field);
+    } else if length <= 64 {
+        copy_ends::<32>(copy, field);
+    } else {
+        copy.copy_from_slice(field);
+    }
+    Some(&mut out[length + 1..])
+}
+
+/// Copies between `N` and twice `N` bytes, in two moves of a fixed size that may overlap.
+#[inline(always)]
+fn copy_ends<const N: usize>(copy: &mut [u8], field: &[u8]) {
+    if let (Some(to), Some(from)) = (copy.first_chunk_mut::<N>(), field.first_chunk()) {
+        *to = *from;
+    }
+    if let (Some(to), Some(from)) = (copy.last_chunk_mut::<N>(), field.last_chunk()) {
+        *to = *from;
     }
 }

@@ -17,8 +17,10 @@ fn refusal(kind: ErrorKind, reason: Reason) -> Refusal {
 impl Resending {
     /// Takes the place of the first attempt, which it sends from the snapshot once that may go.
     pub(crate) fn hold(self) -> impl Future<Output = Answer> {
-        self.record().mark_eventful();
-        self.record().lock().attempt_mut(self.at).phase = Phase::Queue;
+        let mut state = self.record().lock();
+        state.is_eventful = true;
+        state.attempt_mut(self.at).phase = Phase::Queue;
+        drop(state);
         self.send_when_released()
     }
 
@@ -31,16 +33,16 @@ impl Resending {
             }
             Err(refusal) => refusal,
         };
+        let mut state = record.lock();
         // The answer is a response only if a look-up has made the attempt needless.
         let kind = answer.as_mut().map_or_else(
             |error| {
-                error.claim(&record);
+                error.claim(state.id());
                 error.kind()
             },
             |_| ErrorKind::Cancelled,
         );
-        let mut state = record.lock();
-        state.settle(&record, at, Ending::Failed { kind, phase: Phase::Queue }, None);
+        state.settle(at, Ending::Failed { kind, phase: Phase::Queue }, None);
         state.decide(Decision::Stop(reason));
         drop(state);
         answer

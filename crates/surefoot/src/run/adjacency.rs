@@ -1,24 +1,25 @@
 //! How a layer finds out that the service which it wraps is a Surefoot layer too.
 //!
-//! Stacks are built from the inside out, so that service is usually the last one built. Its type is
-//! checked, so a yes is always right. A wrong no only splits a run in two, which costs time.
+//! `Any` cannot ask whether a type is `Limit<_>`, so each such type says how to read it when one is built.
 
-use std::any::Any;
-use std::cell::Cell;
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use parking_lot::RwLock;
 
 use super::Run;
 
 type Recognise = fn(&dyn Any) -> Option<Arc<Run>>;
 
-thread_local! {
-    static LAST_BUILT: Cell<Recognise> = const { Cell::new(|_| None) };
+static BUILT: RwLock<BTreeMap<TypeId, Recognise>> = RwLock::new(BTreeMap::new());
+
+pub(super) fn announce<S: 'static>(recognise: Recognise) {
+    if !BUILT.read().contains_key(&TypeId::of::<S>()) {
+        BUILT.write().insert(TypeId::of::<S>(), recognise);
+    }
 }
 
-pub(super) fn announce(recognise: Recognise) {
-    LAST_BUILT.set(recognise);
-}
-
-pub(super) fn run_of(service: &dyn Any) -> Option<Arc<Run>> {
-    LAST_BUILT.get()(service)
+pub(super) fn run_of<S: 'static>(service: &S) -> Option<Arc<Run>> {
+    BUILT.read().get(&TypeId::of::<S>())?(service)
 }

@@ -93,6 +93,10 @@ impl Passage {
             return self.poll_later(cx);
         };
         let mut answer = ready!(guard.poll(future, &self.visit.record, self.visit.at, cx));
+        // A failed attempt's future may ask how it ended. After a success it only holds the record.
+        if answer.as_ref().is_ok_and(|response| response.status().is_success()) {
+            first.set(None);
+        }
         let is_over = self.settle(&mut answer);
         // Stops the work, and frees any permit, before the layers decide or wait.
         first.set(None);

@@ -39,7 +39,7 @@ pub struct Resend<S>(Limit<S>);
 impl<S: 'static> Limit<S> {
     pub(crate) fn new(rule: impl Rule, inner: S) -> Self {
         let limit = Self::over(inner, rule, |_, _| None);
-        adjacency::announce(|service| service.downcast_ref().map(|limit: &Self| limit.run.clone()));
+        adjacency::announce::<Self>(|service| service.downcast_ref().map(|limit: &Self| limit.run.clone()));
         limit
     }
 
@@ -68,13 +68,13 @@ impl<S: 'static> Resend<S> {
     }
 
     fn announced(limit: Limit<S>) -> Self {
-        adjacency::announce(|service| service.downcast_ref().map(|resend: &Self| resend.0.run.clone()));
+        adjacency::announce::<Self>(|service| service.downcast_ref().map(|resend: &Self| resend.0.run.clone()));
         Self(limit)
     }
 
     /// Puts a layer on top without changing the service's type. `Client` builds its stack this way.
     pub(crate) fn absorb(self, layer: impl Layer<Self, Service: Layered<Self>>) -> Self {
-        let Limit { run, inner: Self(below), .. } = layer.layer(Self::announced(self.0)).into_limit();
+        let Limit { run, inner: Self(below), .. } = layer.layer(self).into_limit();
         Self(Limit { run, ..below })
     }
 }
@@ -95,6 +95,8 @@ impl<S> Layered<S> for Resend<S> {
         self.0
     }
 }
+
+type Pass<S, B> = fn(&mut Limit<S>, Arc<Run>, Request<B>) -> ResponseFuture;
 
 impl<S> Limit<S> {
     #[inline(always)]
@@ -153,7 +155,7 @@ impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Limit<S> {
     }
 }
 
-impl<S: HttpService + Clone, B: HttpBody> Service<Request<B>> for Resend<S> {
+impl<S: HttpService + Clone + 'static, B: HttpBody> Service<Request<B>> for Resend<S> {
     type Response = Response<Body>;
     type Error = Error;
     type Future = ResponseFuture;
@@ -167,8 +169,12 @@ impl<S: HttpService + Clone, B: HttpBody> Service<Request<B>> for Resend<S> {
     fn call(&mut self, request: Request<B>) -> Self::Future {
         // Taken first, since wrapping a body runs its code.
         let run = self.0.whole_run();
-        let (head, body) = request.into_parts();
-        let future = self.0.pass(run, Request::from_parts(head, Body::new(body)));
+        // A request that has its `Body` already is not taken apart, which would copy it.
+        let pass: Pass<S, Body> = Limit::pass;
+        let future = match cast::<Pass<S, B>, _>(pass) {
+            Ok(pass) => pass(&mut self.0, run, request),
+            Err(pass) => pass(&mut self.0, run, request.map(Body::new)),
+        };
         if WAS_HELD.replace(false) {
             // Dropping the readied instance gives back any permit that it holds.
             self.0.inner = self.0.inner.clone();

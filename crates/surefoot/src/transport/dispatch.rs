@@ -1,12 +1,12 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Request;
 use tower::BoxError;
 
-use crate::call::{Position, Record, Ticket};
+use crate::call::{CallId, Position, Record, Ticket};
 use crate::inbound::Hop;
 use crate::nanos::Nanos;
 use crate::{Deadline, Ending, Error, ErrorKind, Outcome, Phase};
@@ -20,7 +20,7 @@ pub struct Dispatch {
 
 #[derive(Clone)]
 enum Source {
-    Call(Arc<Record>, Position),
+    Call(Record, Position),
     Alone(Option<Deadline>),
 }
 
@@ -84,7 +84,7 @@ impl Dispatch {
         if was.is_unprocessed() && !phase.is_unprocessed() && !attempt.is_answered() {
             let verdict =
                 if attempt.ending.is_some() { Err(ErrorKind::Cancelled) } else { state.may_start(*at, record.now()) };
-            verdict.map_err(|kind| Error::bare(kind, was).about(Arc::downgrade(record)))?;
+            verdict.map_err(|kind| Error::bare(kind, was).about(state.id()))?;
         }
         state.attempt_mut(*at).phase = phase;
         self.holds.store(phase.is_unprocessed(), Ordering::Relaxed);
@@ -95,8 +95,8 @@ impl Dispatch {
     /// so a layer in between that sends another one (a redirect) cannot pass off its proof as ours.
     pub fn fail(&self, kind: ErrorKind, phase: Phase, source: impl Into<BoxError>) -> Error {
         let call = match &self.source {
-            Source::Call(record, _) => Arc::downgrade(record),
-            Source::Alone(_) => Weak::new(),
+            Source::Call(record, _) => record.lock().id(),
+            Source::Alone(_) => CallId::OTHER,
         };
         self.release();
         Error::new(kind, phase, source).about(call)
@@ -115,8 +115,8 @@ impl Dispatch {
     /// retry does not back off, and if this attempt was not processed it takes no token.
     pub fn set_node(&self, node: Arc<str>, has_alternative: bool) {
         let Source::Call(record, at) = &self.source else { return };
-        record.mark_eventful();
         let mut state = record.lock();
+        state.is_eventful = true;
         let attempt = state.attempt_mut(*at);
         (attempt.node, attempt.has_alternative) = (Some(node), has_alternative);
     }

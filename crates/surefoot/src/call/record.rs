@@ -1,0 +1,99 @@
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use http::request::Parts;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
+use triomphe::Arc;
+
+use super::State;
+use crate::Deadline;
+use crate::nanos::Nanos;
+use crate::spares::Spares;
+
+/// A handle on one call's state. It is empty only while it is dropped.
+///
+/// With no weak references, one load tells a sole owner that it needs no lock.
+#[derive(Clone)]
+pub(crate) struct Record(Option<Arc<Shared>>);
+
+struct Shared {
+    /// The state's own, for those who hold no lock.
+    start: Instant,
+    state: Mutex<State>,
+}
+
+thread_local! {
+    static SPARES: Spares<Arc<Shared>> = const { Spares::new() };
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn start(request: &Parts) -> Self {
+        let start = Instant::now();
+        let new = || Arc::new(Shared { start, state: Mutex::new(State::blank(start)) });
+        let mut shared = Spares::take(&SPARES).unwrap_or_else(new);
+        let alone = Arc::get_mut(&mut shared).expect("a spare has no other handle");
+        alone.start = start;
+        alone.state.get_mut().begin(start, request);
+        Self(Some(shared))
+    }
+
+    #[inline(always)]
+    fn shared(&self) -> &Shared {
+        self.0.as_ref().expect("the record is in use")
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.shared().state.lock()
+    }
+
+    /// The state, which takes its lock into `guard` only if another handle exists.
+    #[inline(always)]
+    pub(super) fn state<'a, 'g>(&'a mut self, guard: &'g mut Option<MutexGuard<'a, State>>) -> &'g mut State {
+        let shared = self.0.as_mut().expect("the record is in use");
+        if !shared.is_unique() {
+            return guard.insert(shared.state.lock());
+        }
+        Arc::get_mut(shared).expect("no other handle exists").state.get_mut()
+    }
+
+    pub(crate) fn now(&self) -> Nanos {
+        Nanos::since(self.shared().start)
+    }
+
+    #[inline]
+    pub(crate) fn instant(&self, moment: Nanos) -> Instant {
+        moment.after(self.shared().start)
+    }
+
+    /// Moments of this call, as a deadline for the calls made inside it.
+    #[inline]
+    pub(crate) fn deadline(&self, head: Nanos, body: Nanos) -> Option<Deadline> {
+        Deadline::within(self.shared().start, head, body)
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let Some(mut shared) = self.0.take() else { return };
+        if Arc::get_mut(&mut shared).is_some_and(|last| last.state.get_mut().clear()) {
+            Spares::keep(&SPARES, shared);
+        }
+    }
+}
+
+/// Tells one call's errors from another's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct CallId(NonZeroU64);
+
+impl CallId {
+    /// That of no record.
+    pub(crate) const OTHER: Self = Self(NonZeroU64::MIN);
+
+    pub(super) fn next() -> Self {
+        static ISSUED: AtomicU64 = AtomicU64::new(1);
+        Self(Self::OTHER.0.saturating_add(ISSUED.fetch_add(1, Ordering::Relaxed)))
+    }
+}
