@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::Entry;
+use super::{Entry, State};
 use crate::nanos::Nanos;
 use crate::{Deadline, RetryBudget};
 
@@ -47,7 +47,7 @@ impl Limits {
     }
 
     pub(crate) fn and(mut self, below: &Self) -> Self {
-        self.budgets.add(&below.budgets);
+        self.budgets.add(&below.budgets, &mut Budgets::default());
         Self {
             deadline: self.deadline.min(below.deadline),
             body_deadline: self.body_deadline.min(below.body_deadline),
@@ -71,14 +71,15 @@ impl Limits {
             Some(&own) => if self.covers_body { own } else { own.headers_only() }.counted_from(start),
             None => (now + self.deadline, now + self.body_deadline),
         };
-        let scope = entry.scope();
+        let State { scopes, spare_budgets, .. } = entry.state;
+        let scope = &mut scopes[usize::from(entry.at.scope)];
         scope.tighten(head, body);
         scope.attempt_timeout = scope.attempt_timeout.min(self.attempt_timeout);
         scope.useful_attempt = scope.useful_attempt.max(self.useful_attempt);
         scope.retry_by = scope.retry_by.min(now + self.retry_time);
         scope.longest_wait = scope.longest_wait.min(self.longest_wait);
         scope.cap = least(scope.cap, self.attempts.map(|attempts| scope.first_attempt + attempts));
-        scope.budgets.add(&self.budgets);
+        scope.budgets.add(&self.budgets, spare_budgets);
         if let Some(reserve) = self.reserve {
             scope.has_reserve = true;
             scope.work_by = scope.work_by.min(scope.less_reserve(scope.deadline, reserve));
@@ -101,6 +102,8 @@ struct BudgetList {
 }
 
 impl Budgets {
+    pub(super) const NONE: Self = Self(None);
+
     pub(crate) fn of(budget: &RetryBudget, are_chosen: bool) -> Self {
         Self(Some(Arc::new(BudgetList { all: vec![budget.clone()], are_chosen })))
     }
@@ -111,9 +114,9 @@ impl Budgets {
     }
 
     #[inline]
-    fn add(&mut self, other: &Self) {
+    fn add(&mut self, other: &Self, spare: &mut Self) {
         match (&self.0, &other.0) {
-            (None, list) => self.0 = list.clone(),
+            (None, Some(list)) => self.0 = spare.0.take_if(|spare| Arc::ptr_eq(spare, list)).or_else(|| other.0.clone()),
             (_, Some(list)) if list.are_chosen => self.choose(list),
             _ => {}
         }

@@ -11,10 +11,10 @@ use crate::Deadline;
 use crate::nanos::Nanos;
 use crate::spares::Spares;
 
-/// A handle on one call's state. It is empty only while it is dropped.
+/// A handle on one call's state. It is empty only before its call starts, and while it is dropped.
 ///
 /// With no weak references, one load tells a sole owner that it needs no lock.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Record(Option<Arc<Shared>>);
 
 struct Shared {
@@ -76,11 +76,17 @@ impl Record {
 }
 
 impl Drop for Record {
+    #[inline(always)]
     fn drop(&mut self) {
-        let Some(mut shared) = self.0.take() else { return };
-        if Arc::get_mut(&mut shared).is_some_and(|last| last.state.get_mut().clear()) {
-            Spares::keep(&SPARES, shared);
+        if let Some(last) = self.0.take_if(|shared| shared.is_unique()) {
+            keep(last);
         }
+    }
+}
+
+fn keep(mut shared: Arc<Shared>) {
+    if Arc::get_mut(&mut shared).is_some_and(|last| last.state.get_mut().clear()) {
+        Spares::keep(&SPARES, shared);
     }
 }
 

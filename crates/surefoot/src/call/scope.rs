@@ -51,9 +51,7 @@ pub(crate) struct Rare {
 }
 
 impl Scope {
-    #[inline]
-    pub(crate) fn new() -> Self {
-        Self {
+    pub(super) const BLANK: Self = Self {
             first_attempt: 0,
             since: Nanos::ZERO,
             deadline: Nanos::NEVER,
@@ -67,12 +65,11 @@ impl Scope {
             resends: false,
             declared: None,
             cap: None,
-            budgets: Budgets::default(),
+            budgets: Budgets::NONE,
             destination: 0,
             left_at: None,
             rare: None,
-        }
-    }
+        };
 
     /// A fallback keeps the call's limits, and nothing that was said of or by the primary.
     pub(crate) fn child(&self, first_attempt: u32, since: Nanos) -> Self {
@@ -87,7 +84,7 @@ impl Scope {
             resends: true,
             declared: self.declared.filter(|&safety| safety != Safety::ReplaySafe),
             cap: self.cap,
-            ..Self::new()
+            ..Self::BLANK
         }
     }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use http::request::Parts;
 use tokio::time::Instant;
 
-use super::{CallId, Position, Scope};
+use super::{Budgets, CallId, Position, Scope};
 use crate::events::Trace;
 use crate::inbound::Hop;
 use crate::keys::Key;
@@ -18,6 +18,8 @@ pub(crate) struct State {
     pub(crate) is_eventful: bool,
     pub(crate) attempts: Vec<Tried>,
     pub(crate) scopes: Vec<Scope>,
+    /// The previous call's. Threads contend for their reference count, so this call takes them over if it can.
+    pub(super) spare_budgets: Budgets,
     /// Attempts that passed the gate, including any still waiting to start.
     pub(crate) granted: u32,
     /// Those of them that were retries or hedges.
@@ -57,12 +59,10 @@ pub(crate) struct Tried {
 }
 
 impl Tried {
-    #[inline]
-    pub(crate) fn new(at: Position, started: Nanos) -> Self {
-        Self {
-            scope: at.scope,
-            depth: at.depth,
-            started,
+    const FIRST: Self = Self {
+            scope: 0,
+            depth: 0,
+            started: Nanos::ZERO,
             phase: Phase::Unknown,
             ending: None,
             outcome: Outcome::Uncertain,
@@ -70,7 +70,10 @@ impl Tried {
             has_alternative: false,
             is_disproved: false,
             decision: None,
-        }
+        };
+
+    pub(crate) fn new(at: Position, started: Nanos) -> Self {
+        Self { scope: at.scope, depth: at.depth, started, ..Self::FIRST }
     }
 
     /// If the request is still on its way after this, a handler has kept it for work of its own.
@@ -82,14 +85,14 @@ impl Tried {
 
 impl State {
     /// The state of no call yet.
-    #[inline(always)]
     pub(super) fn blank(start: Instant) -> Self {
         Self {
             start,
             id: None,
             is_eventful: false,
-            attempts: Vec::new(),
-            scopes: Vec::new(),
+            attempts: vec![Tried::FIRST],
+            scopes: vec![Scope::BLANK],
+            spare_budgets: Budgets::NONE,
             granted: 1,
             retries: 0,
             by_method: Safety::Write,
@@ -100,31 +103,47 @@ impl State {
             is_inbound: false,
             is_upgrade: false,
             hop: None,
-            trace: Trace::default(),
+            trace: Trace::NONE,
         }
     }
 
     /// Starts a call in a blank state.
     #[inline(always)]
     pub(super) fn begin(&mut self, start: Instant, request: &Parts) {
-        (self.start, self.by_method) = (start, Safety::of(&request.method));
-        (self.hop, self.trace) = (Hop::current(), Trace::start(request));
-        self.attempts.reserve_exact(1);
-        self.attempts.push(Tried::new(Position::default(), Nanos::ZERO));
-        self.scopes.reserve_exact(1);
-        self.scopes.push(Scope::new());
+        (self.start, self.by_method, self.hop) = (start, Safety::of(&request.method), Hop::current());
+        self.trace.start_call(request);
     }
 
-    /// Makes it blank again, with the room that it had. It refuses if that is more than most calls need.
+    /// Makes it blank again, unless it has more room than most calls need.
     #[inline(always)]
     pub(super) fn clear(&mut self) -> bool {
-        if self.attempts.len() > 1 {
-            return false;
-        }
-        self.attempts.clear();
-        self.scopes.clear();
-        let (attempts, scopes) = (std::mem::take(&mut self.attempts), std::mem::take(&mut self.scopes));
-        *self = Self { attempts, scopes, ..Self::blank(self.start) };
+        // Every field is named, so that a new one cannot leak from call to call.
+        let Self {
+            start: _,
+            by_method: _,
+            id,
+            is_eventful,
+            attempts,
+            scopes,
+            spare_budgets,
+            granted,
+            retries,
+            pinned,
+            settled,
+            reconciled,
+            duplicate_risk,
+            is_inbound,
+            is_upgrade,
+            hop,
+            trace,
+        } = self;
+        let ([attempt], [scope]) = (&mut attempts[..], &mut scopes[..]) else { return false };
+        *spare_budgets = std::mem::take(&mut scope.budgets);
+        *attempt = Tried::FIRST;
+        *scope = Scope::BLANK;
+        *trace = Trace::NONE;
+        (*id, *pinned, *settled, *hop, *granted, *retries) = (None, None, None, None, 1, 0);
+        (*is_eventful, *reconciled, *duplicate_risk, *is_inbound, *is_upgrade) = Default::default();
         true
     }
 

@@ -10,6 +10,7 @@ use crate::resend::Replay;
 use crate::{Deadline, Ending, Report, Safety, keys};
 
 /// One run's part in one call, from the request's entry to the answer's exit.
+#[derive(Default)]
 pub(crate) struct Visit {
     pub(crate) record: Record,
     /// Where the request is when it leaves the run.
@@ -72,19 +73,19 @@ impl Entry<'_> {
 }
 
 impl Visit {
-    /// Joins the request's call, or starts one. Also returns the snapshot of a run that is sending
-    /// the request again.
+    /// Joins the request's call, or starts one. Returns the snapshot of a run that is sending the
+    /// request again.
     #[inline(always)]
-    pub(crate) fn open(request: &mut Parts) -> (Self, Option<Arc<Replay>>) {
-        let stub = request.extensions.get_mut::<Ticket>().and_then(|ticket| ticket.0.take());
-        match stub.filter(|stub| !stub.record.lock().attempt(stub.at).is_answered()) {
-            Some(Stub { record, at, replay }) => {
-                (Self { record, at, stamps_report: replay.is_none(), owns_call: false }, replay)
-            }
-            None => {
-                (Self { record: Record::start(request), at: Position::default(), stamps_report: true, owns_call: true }, None)
-            }
+    pub(crate) fn open(&mut self, request: &mut Parts) -> Option<Arc<Replay>> {
+        if let Some(ticket) = request.extensions.get_mut::<Ticket>()
+            && let Some(Stub { record, at, replay }) = ticket.0.take()
+            && !record.lock().attempt(at).is_answered()
+        {
+            (self.record, self.at, self.stamps_report) = (record, at, replay.is_none());
+            return replay;
         }
+        (self.record, self.stamps_report, self.owns_call) = (Record::start(request), true, true);
+        None
     }
 
     /// Lets a run register its rules, and moves the request by `descent` to the run's bottom.

@@ -12,7 +12,6 @@ use crate::call::Tried;
 use crate::{Ending, Outcome, Safety};
 
 /// It allocates only if the spans are enabled.
-#[derive(Default)]
 pub(crate) struct Trace {
     spans: Option<Box<Spans>>,
     /// Kept for the spans, and for the warning about an uncertain write.
@@ -29,14 +28,18 @@ struct Spans {
 pub(crate) struct AttemptSpan(Option<Box<Span>>);
 
 impl Trace {
+    pub(crate) const NONE: Self = Self { spans: None, authority: None };
+
     #[inline]
-    pub(crate) fn start(request: &Parts) -> Self {
+    pub(crate) fn start_call(&mut self, request: &Parts) {
         // With tracing's `log` feature, which axum turns on, even a disabled span works out its fields.
-        let spans = if LevelFilter::current() >= LevelFilter::DEBUG { Self::open(request) } else { None };
-        let is_needed = spans.is_some() || Safety::of(&request.method) == Safety::Write;
-        let mut trace = Self { spans, authority: request.uri.authority().filter(|_| is_needed).cloned() };
-        trace.start_attempt();
-        trace
+        if LevelFilter::current() >= LevelFilter::DEBUG {
+            self.spans = Self::open(request);
+        }
+        if self.spans.is_some() || Safety::of(&request.method) == Safety::Write {
+            self.authority = request.uri.authority().cloned();
+            self.start_attempt();
+        }
     }
 
     #[cold]

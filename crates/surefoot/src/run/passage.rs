@@ -42,17 +42,16 @@ enum Setback {
 }
 
 impl Passage {
-    /// Joins the request's call, or starts one.
     #[inline(always)]
-    pub(super) fn new(run: Arc<Run>, head: &mut Parts) -> Self {
-        let (visit, shared) = Visit::open(head);
-        Self { visit, run, snapshot: shared.map_or(Snapshot::None, Snapshot::Shared), stage: Stage::Done }
+    pub(super) fn new(run: Arc<Run>) -> Self {
+        Self { visit: Visit::default(), run, snapshot: Snapshot::None, stage: Stage::Done }
     }
 
-    /// Registers the run's rules and takes its snapshot. `body` is there if any layer re-sends.
+    /// Joins the request's call or starts one, registers the run's rules and takes its snapshot.
+    /// `body` is there if any layer re-sends.
     pub(super) fn enter(&mut self, head: &mut Parts, body: Option<&mut Body>) {
         let Self { visit, run, snapshot, stage } = self;
-        let mut shared = if let Snapshot::Shared(shared) = snapshot { Some(shared.clone()) } else { None };
+        let mut shared = visit.open(head);
         let setback = visit.register(head, run.descent, &mut shared, |entry| {
             // Every rule is registered even after one refuses, so that all hold for what follows.
             let refusal = run.readers.iter().fold(None, |refusal, level| refusal.or(level.rule.register(entry).err()));
