@@ -16,20 +16,26 @@ use crate::roster::Choice;
 /// Picks a node, names it in the call's record, and gives its service or why that cannot get ready.
 pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choice, Result<NodeService, Error>), Error> {
     loop {
+        let tried = dispatch.tried_nodes();
         // Made first, so that it sees every change from the pick onwards.
         let changed = pool.changed.notified();
-        let tried = dispatch.tried_nodes();
-        let (first, awaits_nodes) = {
+        let (first, has_alternative, awaits_nodes) = {
             let mut roster = pool.roster.lock();
-            (roster.pick(&tried), roster.awaits_nodes())
+            let first = roster.pick(&tried);
+            let has_alternative = first.as_ref().is_some_and(|first| roster.has_alternative(&first.member, &tried));
+            (first, has_alternative, roster.awaits_nodes())
         };
         let found = match first.map(Candidate::new) {
             Some(mut first) => match poll_fn(|cx| Poll::Ready(first.service.poll_ready(cx))).await {
-                Poll::Ready(readiness) => Some((first, readiness)),
+                Poll::Ready(readiness) => Some((first, readiness, has_alternative)),
                 Poll::Pending => {
                     dispatch.enter(Phase::Queue)?;
+                    let found = first_ready(pool, first, &tried, changed).await;
                     // A hedge of this call may take a node in the meantime.
-                    first_ready(pool, first, &tried, changed).await.filter(|_| dispatch.tried_nodes() == tried)
+                    found.filter(|_| dispatch.tried_nodes() == tried).map(|(found, readiness)| {
+                        let has_alternative = pool.roster.lock().has_alternative(&found.choice.member, &tried);
+                        (found, readiness, has_alternative)
+                    })
                 }
             },
             None if awaits_nodes => {
@@ -39,8 +45,7 @@ pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choic
             }
             None => return Err(dispatch.fail(ErrorKind::Overloaded, Phase::Queue, "the pool has no healthy node")),
         };
-        if let Some((Candidate { choice, service }, readiness)) = found {
-            let has_alternative = pool.roster.lock().has_alternative(&choice.member, &tried);
+        if let Some((Candidate { choice, service }, readiness, has_alternative)) = found {
             dispatch.set_node(choice.member.name.clone(), has_alternative);
             return Ok((choice, readiness.map(|()| service)));
         }

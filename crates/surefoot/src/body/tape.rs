@@ -14,6 +14,8 @@ use crate::{Error, ErrorKind, Phase, Reason};
 
 const DEFAULT_REPLAY_CAP: usize = 64 * 1024;
 
+type Next = Poll<Option<Result<Frame<Bytes>, Error>>>;
+
 /// What is kept of a body in order to send it again.
 pub(crate) struct Recording(Source);
 
@@ -160,6 +162,7 @@ impl Tape {
         })
     }
 
+    #[inline]
     fn record(&mut self, data: &Bytes) {
         if self.overflowed || self.len() + data.len() > self.cap {
             (self.overflowed, self.first, self.rest) = (true, Bytes::new(), Vec::new());
@@ -170,23 +173,32 @@ impl Tape {
         }
     }
 
-    fn pull(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+    #[inline]
+    fn pull(&mut self, cx: &mut Context<'_>) -> Next {
         let Some(source) = &mut self.source else { return Poll::Ready(None) };
-        let Poll::Ready(next) = Pin::new(&mut *source).poll_frame(cx) else {
-            self.waiting = Some(cx.waker().clone());
-            return Poll::Pending;
-        };
-        if !matches!(&next, Some(Ok(frame)) if frame.is_data()) || source.has_ended() {
-            self.source = None;
-        }
-        Poll::Ready(next.map(|frame| {
-            let frame = frame.map_err(|error| source_failed(self.failure.insert(Arc::new(error))))?;
-            match frame.data_ref() {
-                Some(data) => self.record(data),
-                None => self.trailers = frame.trailers_ref().cloned(),
+        let mut next = Pin::new(&mut *source).poll_frame(cx);
+        if let Poll::Ready(Some(Ok(frame))) = &next
+            && let Some(data) = frame.data_ref()
+        {
+            if source.has_ended() {
+                self.source = None;
             }
+            self.record(data);
+        } else {
+            self.note_no_data(&mut next, cx);
+        }
+        next
+    }
+
+    #[inline(never)]
+    fn note_no_data(&mut self, next: &mut Next, cx: &Context<'_>) {
+        let Poll::Ready(last) = next else { return self.waiting = Some(cx.waker().clone()) };
+        self.source = None;
+        *last = last.take().map(|frame| {
+            let frame = frame.map_err(|error| source_failed(self.failure.insert(Arc::new(error))))?;
+            self.trailers = frame.trailers_ref().cloned();
             Ok(frame)
-        }))
+        });
     }
 }
 
@@ -226,24 +238,28 @@ impl Reader {
         self.position == 0 && !self.sent_trailers
     }
 
-    pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+    pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Next {
         let mut tape = self.tape.lock();
-        let next = if self.number != tape.current && !tape.is_complete() {
+        let is_at_source = self.number == tape.current && tape.source.is_some() && self.position >= tape.len() as u64;
+        let next = if is_at_source { tape.pull(cx) } else { Poll::Ready(self.replay(&tape)) };
+        if let Poll::Ready(Some(Ok(frame))) = &next {
+            self.position += frame.data_ref().map_or(0, Bytes::len) as u64;
+            self.sent_trailers |= frame.is_trailers();
+        }
+        next
+    }
+
+    #[inline(never)]
+    fn replay(&self, tape: &Tape) -> Option<Result<Frame<Bytes>, Error>> {
+        if self.number != tape.current && !tape.is_complete() {
             Some(Err(Error::new(ErrorKind::Cancelled, Phase::Send, "a later attempt has taken over this body")))
         } else if let Some(data) = tape.recorded_from(self.position) {
             Some(Ok(Frame::data(data)))
         } else if let Some(failure) = &tape.failure {
             Some(Err(source_failed(failure)))
-        } else if let Some(trailers) = tape.trailers.as_ref().filter(|_| !self.sent_trailers) {
-            Some(Ok(Frame::trailers(trailers.clone())))
         } else {
-            std::task::ready!(tape.pull(cx))
-        };
-        if let Some(Ok(frame)) = &next {
-            self.position += frame.data_ref().map_or(0, Bytes::len) as u64;
-            self.sent_trailers |= frame.is_trailers();
+            tape.trailers.as_ref().filter(|_| !self.sent_trailers).map(|trailers| Ok(Frame::trailers(trailers.clone())))
         }
-        Poll::Ready(next)
     }
 
     pub(super) fn is_end_stream(&self) -> bool {

@@ -116,7 +116,9 @@ impl Budgets {
     #[inline]
     fn add(&mut self, other: &Self, spare: &mut Self) {
         match (&self.0, &other.0) {
-            (None, Some(list)) => self.0 = spare.0.take_if(|spare| Arc::ptr_eq(spare, list)).or_else(|| other.0.clone()),
+            (None, Some(list)) => {
+                self.0 = spare.0.take_if(|spare| Arc::ptr_eq(spare, list)).or_else(|| other.0.clone())
+            }
             (_, Some(list)) if list.are_chosen => self.choose(list),
             _ => {}
         }

@@ -52,24 +52,24 @@ pub(crate) struct Rare {
 
 impl Scope {
     pub(super) const BLANK: Self = Self {
-            first_attempt: 0,
-            since: Nanos::ZERO,
-            deadline: Nanos::NEVER,
-            body_deadline: Nanos::NEVER,
-            work_by: Nanos::NEVER,
-            has_reserve: false,
-            attempt_timeout: Nanos::NEVER,
-            useful_attempt: Nanos(1),
-            retry_by: Nanos::NEVER,
-            longest_wait: Nanos::NEVER,
-            resends: false,
-            declared: None,
-            cap: None,
-            budgets: Budgets::NONE,
-            destination: 0,
-            left_at: None,
-            rare: None,
-        };
+        first_attempt: 0,
+        since: Nanos::ZERO,
+        deadline: Nanos::NEVER,
+        body_deadline: Nanos::NEVER,
+        work_by: Nanos::NEVER,
+        has_reserve: false,
+        attempt_timeout: Nanos::NEVER,
+        useful_attempt: Nanos(1),
+        retry_by: Nanos::NEVER,
+        longest_wait: Nanos::NEVER,
+        resends: false,
+        declared: None,
+        cap: None,
+        budgets: Budgets::NONE,
+        destination: 0,
+        left_at: None,
+        rare: None,
+    };
 
     /// A fallback keeps the call's limits, and nothing that was said of or by the primary.
     pub(crate) fn child(&self, first_attempt: u32, since: Nanos) -> Self {

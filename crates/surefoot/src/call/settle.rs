@@ -66,12 +66,7 @@ impl State {
 
     /// Returns the failure's outcome, and whether it is the upstream's last word on the request.
     #[cold]
-    fn judge_failure(
-        &mut self,
-        index: usize,
-        ending: Ending,
-        headers: Option<&HeaderMap>,
-    ) -> (Outcome, bool) {
+    fn judge_failure(&mut self, index: usize, ending: Ending, headers: Option<&HeaderMap>) -> (Outcome, bool) {
         let is_read = self.is_read();
         let scope = usize::from(self.attempts[index].scope);
         let was_sent_before = self.doubt_before(&self.scopes[scope], index) != Outcome::NotProcessed;

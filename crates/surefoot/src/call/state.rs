@@ -60,17 +60,17 @@ pub(crate) struct Tried {
 
 impl Tried {
     const FIRST: Self = Self {
-            scope: 0,
-            depth: 0,
-            started: Nanos::ZERO,
-            phase: Phase::Unknown,
-            ending: None,
-            outcome: Outcome::Uncertain,
-            node: None,
-            has_alternative: false,
-            is_disproved: false,
-            decision: None,
-        };
+        scope: 0,
+        depth: 0,
+        started: Nanos::ZERO,
+        phase: Phase::Unknown,
+        ending: None,
+        outcome: Outcome::Uncertain,
+        node: None,
+        has_alternative: false,
+        is_disproved: false,
+        decision: None,
+    };
 
     pub(crate) fn new(at: Position, started: Nanos) -> Self {
         Self { scope: at.scope, depth: at.depth, started, ..Self::FIRST }
@@ -139,8 +139,8 @@ impl State {
         } = self;
         let ([attempt], [scope]) = (&mut attempts[..], &mut scopes[..]) else { return false };
         *spare_budgets = std::mem::take(&mut scope.budgets);
-        *attempt = Tried::FIRST;
         *scope = Scope::BLANK;
+        *attempt = Tried::FIRST;
         *trace = Trace::NONE;
         (*id, *pinned, *settled, *hop, *granted, *retries) = (None, None, None, None, 1, 0);
         (*is_eventful, *reconciled, *duplicate_risk, *is_inbound, *is_upgrade) = Default::default();

@@ -3,9 +3,14 @@
 use super::{Position, State};
 use crate::keys::Key;
 use crate::nanos::Nanos;
-use crate::{ErrorKind, Recovery, Safety};
+use crate::{Deadline, ErrorKind, Recovery, Safety};
 
 impl State {
+    pub(crate) fn tighten_to(&mut self, at: Position, deadline: Deadline) {
+        let (head, body) = deadline.counted_from(self.start);
+        self.scope_mut(at).tighten(head, body);
+    }
+
     /// When attempts made at `at` must be over, leaving the fallbacks above their reserve.
     #[inline(always)]
     pub(crate) fn work_by(&self, at: Position) -> Nanos {

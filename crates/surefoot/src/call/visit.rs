@@ -42,11 +42,6 @@ impl Entry<'_> {
         self.state.attempt(*self.at).started
     }
 
-    pub(crate) fn tighten_to(&mut self, deadline: Deadline) {
-        let (head, body) = deadline.counted_from(self.state.start);
-        self.scope().tighten(head, body);
-    }
-
     /// Reads what may have changed since a Surefoot layer last saw the request.
     #[inline]
     fn begin_run(&mut self, is_new_call: bool) {
@@ -66,7 +61,7 @@ impl Entry<'_> {
             && extensions.get::<Deadline>().is_none_or(|own| own.keeps_inherited)
             && let Some(inherited) = Deadline::current()
         {
-            self.tighten_to(inherited);
+            self.state.tighten_to(*self.at, inherited);
         }
         keys::take_up_operation(self);
     }

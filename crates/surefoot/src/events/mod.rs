@@ -38,12 +38,7 @@ impl State {
 }
 
 #[inline]
-pub(crate) fn attempt_ended(
-    state: &mut State,
-    index: usize,
-    ending: Ending,
-    headers: Option<&HeaderMap>,
-) {
+pub(crate) fn attempt_ended(state: &mut State, index: usize, ending: Ending, headers: Option<&HeaderMap>) {
     let attempt = &state.attempts[index];
     state.trace.end_attempt(index, attempt, ending);
     if let Some((key, headers)) = state.scopes[usize::from(attempt.scope)].key().zip(headers) {

@@ -70,8 +70,9 @@ impl<S: 'static> Layer<S> for InboundLayer {
 
 impl Rule for InboundLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        (entry.state.is_inbound, entry.state.hop) = (true, Hop::current());
-        self.signals.deadlines(&entry.request.headers).for_each(|deadline| entry.tighten_to(deadline));
+        entry.state.is_inbound = true;
+        Hop::bring_up_to_date(&mut entry.state.hop);
+        self.signals.deadlines(&entry.request.headers, |deadline| entry.state.tighten_to(*entry.at, deadline));
         Ok(())
     }
 }
@@ -104,7 +105,7 @@ impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Inbound<S> {
             Some(kind) => Either::Right(ready(Err(Error::bare(kind, Phase::Queue)))),
             None => Either::Left(Hop::sync_scope(hop.clone(), || self.inner.call(request))),
         };
-        InboundFuture { future: Hop::scope(Some(hop.clone()), future), hop, signals: self.signals.clone(), is_grpc }
+        InboundFuture { future: Hop::scope(Some(hop), future), signals: self.signals.clone(), is_grpc }
     }
 }
 
@@ -114,7 +115,6 @@ pin_project_lite::pin_project! {
     pub struct InboundFuture {
         #[pin]
         future: Scoped<Either<ResponseFuture, Ready<Answer>>>,
-        hop: Arc<Hop>,
         signals: Signals,
         is_grpc: bool,
     }
@@ -124,11 +124,12 @@ impl Future for InboundFuture {
     type Output = Result<Response<Body>, Infallible>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let answer = ready!(this.future.poll(cx));
+        let mut this = self.project();
+        let answer = ready!(this.future.as_mut().poll(cx));
         let mut response = answer.unwrap_or_else(|error| respond::respond(&error, *this.is_grpc, &error));
         if Ending::of_response(&response).is_failure() {
-            this.signals.mark_failure(response.headers_mut(), this.hop.has_retried());
+            let has_retried = this.future.take_value().flatten().is_some_and(|hop| hop.has_retried());
+            this.signals.mark_failure(response.headers_mut(), has_retried);
         }
         Poll::Ready(Ok(if *this.is_grpc { response.map(respond::with_grpc_trailers) } else { response }))
     }

@@ -18,7 +18,7 @@ pub(super) fn respond(error: &Error, is_grpc: bool, text: &dyn std::fmt::Display
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.extend(grpc_status(error));
         let millis = wait.map(|wait| i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX));
-        headers.extend(millis.map(|millis| (grpc::PUSHBACK, millis.into())));
+        headers.extend(millis.map(|millis| (grpc::PUSHBACK.clone(), millis.into())));
     } else {
         *response.status_mut() = error.kind().status();
         *response.body_mut() = format!("{text}\n").into();

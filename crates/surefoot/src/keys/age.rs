@@ -31,8 +31,8 @@ pub(super) enum Trust {
 
 impl Age {
     #[inline]
-    pub(super) fn zero(provider: &Provider, now: Instant) -> Self {
-        Self { born: provider.now(), at_anchor: Duration::ZERO, anchor: now, trust: Trust::Sound }
+    pub(super) fn zero(born: SystemTime, now: Instant) -> Self {
+        Self { born, at_anchor: Duration::ZERO, anchor: now, trust: Trust::Sound }
     }
 
     pub(super) fn at_least(&self) -> Duration {

@@ -74,7 +74,7 @@ impl Key {
     #[inline]
     pub(super) fn new(provider: Provider, value: Value, now: Instant) -> Self {
         Self {
-            age: Age::zero(&provider, now),
+            age: Age::zero(provider.0.clock.just_before(now), now),
             provider,
             is_fresh: value.is_generated(),
             value: Some(value),
@@ -91,7 +91,7 @@ impl Key {
     }
 
     pub(crate) fn value(&self) -> Option<HeaderValue> {
-        self.value.as_ref().map(Value::header)
+        self.value.as_ref().map(|value| value.header(&self.provider))
     }
 
     fn header(&self) -> Option<(&HeaderName, HeaderValue)> {

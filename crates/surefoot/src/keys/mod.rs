@@ -14,6 +14,7 @@ mod sign;
 mod stored;
 mod turn;
 mod value;
+mod wall_clock;
 
 use futures_util::future::BoxFuture;
 use tower_layer::Layer;

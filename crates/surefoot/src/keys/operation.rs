@@ -92,8 +92,9 @@ impl Operation {
             provider.header_for(request.method()).map(|header| value::ensure(provider, header, request.headers_mut()));
         let key = key.transpose().map_err(OperationError::InvalidKey)?;
         let is_generated = key.as_ref().is_some_and(Value::is_generated);
-        let age = Age::zero(provider, Instant::now());
-        let operation = Self::new(provider, key.as_ref().map(Value::header), is_generated, fingerprint, age);
+        let age = Age::zero(provider.now(), Instant::now());
+        let operation =
+            Self::new(provider, key.as_ref().map(|key| key.header(provider)), is_generated, fingerprint, age);
         request.extensions_mut().insert(Attached(operation.clone(), provider.clone()));
         Ok(operation)
     }

@@ -1,9 +1,9 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderName, Method};
 
+use super::wall_clock::WallClock;
 use super::{OperationError, Sign};
 use crate::ConfigError;
 use crate::config_error::require;
@@ -44,11 +44,8 @@ pub(super) struct Profile {
     pub(super) stores_errors: bool,
     pub(super) should_retry: Option<HeaderName>,
     pub(super) retries_only_when_told: bool,
-    pub(super) clock: Clock,
+    pub(super) clock: WallClock,
 }
-
-#[derive(Clone, Default)]
-pub(super) struct Clock(Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>);
 
 impl Provider {
     /// A provider that takes a bare key of up to 255 characters in `header`, on POST and PATCH.
@@ -74,7 +71,7 @@ impl Provider {
             stores_errors: false,
             should_retry: None,
             retries_only_when_told: false,
-            clock: Clock::default(),
+            clock: WallClock::default(),
         }))
     }
 
@@ -150,7 +147,7 @@ impl Provider {
 
     /// Replaces the wall clock on which a key's age is measured, for tests.
     pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        self.with(|profile| profile.clock = Clock(Some(Arc::new(now))))
+        self.with(|profile| profile.clock = WallClock(Some(Arc::new(now))))
     }
 
     /// Checks that this is the provider at which a write was given its key.
@@ -160,7 +157,7 @@ impl Provider {
 
     #[inline]
     pub(super) fn now(&self) -> SystemTime {
-        self.0.clock.0.as_ref().map_or_else(SystemTime::now, |now| now())
+        self.0.clock.now()
     }
 
     pub(super) fn safety_margin(&self) -> Duration {
@@ -171,11 +168,5 @@ impl Provider {
     #[inline]
     pub(super) fn header_for(&self, method: &Method) -> Option<&HeaderName> {
         self.0.header.as_ref().filter(|_| self.0.methods.contains(method))
-    }
-}
-
-impl fmt::Debug for Clock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() { "custom" } else { "system" })
     }
 }

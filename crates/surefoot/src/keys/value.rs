@@ -1,6 +1,5 @@
 //! The key as a header value.
 
-use http::header::Entry;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
@@ -11,28 +10,25 @@ const FULL: &str = "the request has no room for another header";
 
 #[derive(Clone)]
 pub(super) enum Value {
-    /// Written out again when needed, so that a write which succeeds shares nothing with its header.
-    Generated {
-        id: Uuid,
-        is_quoted: bool,
-    },
+    /// A UUID. It is written out again when needed, so that a write which succeeds shares nothing with its header.
+    Generated((u64, u64)),
     Known(HeaderValue),
 }
 
 impl Value {
     pub(super) fn is_generated(&self) -> bool {
-        matches!(self, Self::Generated { .. })
+        matches!(self, Self::Generated(_))
     }
 
     #[inline]
-    pub(super) fn header(&self) -> HeaderValue {
-        let (id, is_quoted) = match self {
+    pub(super) fn header(&self, provider: &Provider) -> HeaderValue {
+        let id = match self {
             Self::Known(value) => return value.clone(),
-            Self::Generated { id, is_quoted } => (id, *is_quoted),
+            &Self::Generated((high, low)) => Uuid::from_u64_pair(high, low),
         };
         let mut text = [b'"'; Hyphenated::LENGTH + 2];
         id.hyphenated().encode_lower(&mut text[1..]);
-        let text = if is_quoted { &text[..] } else { &text[1..=Hyphenated::LENGTH] };
+        let text = if provider.0.quoted { &text[..] } else { &text[1..=Hyphenated::LENGTH] };
         HeaderValue::from_bytes(text).expect("a UUID is a valid header value")
     }
 }
@@ -40,21 +36,18 @@ impl Value {
 /// Gives the request a key. The caller's own is kept, and quoted if the provider wants that.
 #[inline]
 pub(super) fn ensure(provider: &Provider, header: &HeaderName, headers: &mut HeaderMap) -> Result<Value, &'static str> {
-    match headers.try_entry(header).map_err(|_| FULL)? {
-        Entry::Vacant(slot) => {
-            let key = Value::Generated { id: Uuid::new_v4(), is_quoted: provider.0.quoted };
-            slot.try_insert(key.header()).map_err(|_| FULL)?;
-            Ok(key)
+    // Comparing the names is quicker than hashing this one, which inserting it does anyway.
+    if headers.keys().any(|name| name == header) {
+        let key = adopt(provider, &headers[header])?;
+        if !all_mean(provider, headers.get_all(header).iter(), &key) {
+            return Err("the request has several different keys");
         }
-        Entry::Occupied(mut own) => {
-            let key = adopt(provider, own.get())?;
-            if !all_mean(provider, own.iter(), &key) {
-                return Err("the request has several different keys");
-            }
-            own.insert(key.clone());
-            Ok(Value::Known(key))
-        }
+        headers.try_insert(header, key.clone()).map_err(|_| FULL)?;
+        return Ok(Value::Known(key));
     }
+    let key = Value::Generated(Uuid::new_v4().as_u64_pair());
+    headers.try_insert(header.clone(), key.header(provider)).map_err(|_| FULL)?;
+    Ok(key)
 }
 
 /// Puts a known key on a request that has none, or the same one.

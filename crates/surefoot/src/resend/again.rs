@@ -3,9 +3,8 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::{Either, select};
-use http::{HeaderValue, Request};
+use futures_util::future::{Either, poll_immediate, select};
+use http::{HeaderValue, Request, Response};
 use tokio::time::{sleep_until, timeout_at};
 use tower::ServiceExt;
 use tower_service::Service;
@@ -50,35 +49,36 @@ impl Resending {
     }
 
     /// Sends the request again for as long as the rule and the gate agree to.
-    pub(crate) async fn recover(self, mut answer: Answer) -> Answer {
-        while !Ending::of(&answer).is_success() {
-            if let Some(examining) = self.level.rule.examine(&self, &mut answer) {
+    pub(crate) async fn recover(&self, answer: &mut Answer) {
+        while !Ending::of(answer).is_success() {
+            if let Some(examining) = self.level.rule.examine(self, answer) {
                 examining.await;
             }
-            let Some(pass) = self.decide(&mut answer) else { break };
+            let Some(pass) = self.decide(answer) else { break };
             let is_fallback = matches!(pass.decision, Decision::FallBack(_));
-            let prepared = match select(pin!(park(&mut answer)), pin!(self.prepare(pass))).await {
-                Either::Left(((), preparing)) => preparing.await,
-                Either::Right((prepared, _)) => prepared,
-            };
-            match prepared {
-                Ok(attempt) => {
-                    drop(answer);
-                    answer = attempt.await;
-                }
-                Err(reason) => {
-                    self.record().lock().decide(Decision::Stop(reason));
-                    break;
-                }
+            // Boxed, so that only a layer which does send again makes room for it.
+            if let Err(reason) = Box::pin(self.replace(answer, pass)).await {
+                return self.record().lock().decide(Decision::Stop(reason));
             }
             if is_fallback {
-                if let Ok(response) = &mut answer {
+                if let Ok(response) = answer {
                     response.headers_mut().insert(DEGRADED, HeaderValue::from_static("true"));
                 }
                 break;
             }
         }
-        answer
+    }
+
+    /// Replaces the answer with that of another attempt, unless that cannot start.
+    async fn replace(&self, answer: &mut Answer, pass: Pass) -> Result<(), Reason> {
+        let attempt = match select(pin!(park(answer)), pin!(self.prepare(pass))).await {
+            Either::Left(((), preparing)) => preparing.await,
+            Either::Right((prepared, _)) => prepared,
+        }?;
+        // Frees the failed response's connection.
+        *answer = Ok(Response::default());
+        *answer = attempt.await;
+        Ok(())
     }
 
     fn decide(&self, answer: &mut Answer) -> Option<Pass> {
@@ -109,8 +109,10 @@ impl Resending {
 
     /// Runs `work` until the moment `limit`, and polls it once even if that has passed.
     async fn by<F: Future>(&self, limit: Nanos, work: F) -> Option<F::Output> {
-        if limit <= self.record().now() {
-            return work.now_or_never();
+        let mut work = pin!(work);
+        let at_once = poll_immediate(&mut work).await;
+        if at_once.is_some() || limit <= self.record().now() {
+            return at_once;
         }
         timeout_at(self.record().instant(limit), work).await.ok()
     }
@@ -129,14 +131,13 @@ impl Resending {
 
     /// Waits for the pass's start and for readiness, then gives the attempt to await.
     pub(crate) async fn prepare(&self, pass: Pass) -> Result<impl Future<Output = Answer>, Reason> {
-        let Pass { decision, mut at, start, body } = pass;
+        let Pass { decision, mut at, granted, start, body } = pass;
         let mut request = self.replay.request(body)?;
         let is_fallback = matches!(decision, Decision::FallBack(_));
-        let target = self.ready(at, start, !is_fallback).await.map_err(|(reason, _)| reason)?;
+        let (target, now) = self.ready(at, granted, start, !is_fallback).await.map_err(|(reason, _)| reason)?;
 
         let record = self.record();
         let mut state = record.lock();
-        let now = record.now();
         at.attempt = state.attempts.len() as u32;
         if is_fallback {
             if let Some(key) = state.scope(at).key() {
@@ -174,16 +175,20 @@ impl Resending {
     }
 
     /// Readies a fresh clone of the target once `start` has come. It holds no permit until then.
+    /// `now` is a recent reading of the clock, and it returns the latest.
     pub(super) async fn ready(
         &self,
         at: Position,
+        mut now: Nanos,
         mut start: Nanos,
         same_upstream: bool,
-    ) -> Result<BoxedService, (Reason, Option<Error>)> {
+    ) -> Result<(BoxedService, Nanos), (Reason, Option<Error>)> {
         let record = self.record();
-        let give_up = start.max(record.now()) + record.lock().scope(at).max_wait();
+        let give_up = start.max(now) + record.lock().scope(at).max_wait();
         loop {
-            self.sleep_until(start).await;
+            if start > now {
+                self.sleep_until(start).await;
+            }
             let limit = {
                 let state = record.lock();
                 state.work_by(at) - state.scope(at).useful_attempt
@@ -192,13 +197,14 @@ impl Resending {
             let ready = self.by(limit, target.ready_oneshot()).await.ok_or((Reason::NoTimeLeft, None))?;
             let ready = ready.map_err(|error| (Reason::NotReady, Some(error)))?;
 
-            let (state, now) = (record.lock(), record.now());
+            let state = record.lock();
+            now = state.now();
             if !state.has_time_for_attempt(at, now) {
                 return Err((Reason::NoTimeLeft, None));
             }
             // Another call, or a hedge of this one, may have been told to wait in the meantime.
             if !same_upstream || state.scope(at).clear_at(now) <= now {
-                return Ok(ready);
+                return Ok((ready, now));
             }
             start = gate::pause(&state, at, now, Nanos::ZERO, Nanos::ZERO).map_err(|reason| (reason, None))?;
             if start > give_up {
@@ -211,6 +217,7 @@ impl Resending {
 /// Keeps a failed response in case no later attempt starts, but not its connection.
 async fn park(answer: &mut Answer) {
     if let Ok(response) = answer
+        && Body::can_stall(response.body())
         && response.body_mut().read_ahead().await.is_none()
     {
         let why = "this response's body was discarded for an attempt that then could not start";

@@ -43,8 +43,9 @@ impl FlatHead {
     pub(super) fn restore<B>(&self, request: &mut Request<B>) -> Option<()> {
         // One copy, which all the values share.
         let shared = Bytes::copy_from_slice(&self.buffer[..self.length]);
-        let ended = shared.split_inclusive(|&byte| byte == END || byte == END_OF_SENSITIVE);
-        let mut fields = ended.filter_map(<[u8]>::split_last).map(|(&end, field)| (field, end == END_OF_SENSITIVE));
+        let mut start = 0;
+        let mut fields = memchr::memchr2_iter(END, END_OF_SENSITIVE, &shared)
+            .map(|end| (&shared[std::mem::replace(&mut start, end + 1)..end], shared[end] == END_OF_SENSITIVE));
 
         *request.method_mut() = Method::from_bytes(fields.next()?.0).ok()?;
         let mut part = || fields.next().map(|(part, _)| part).filter(|part| !part.is_empty());

@@ -29,6 +29,7 @@ pub(crate) enum Plan {
 pub(crate) struct Pass {
     pub(crate) decision: Decision,
     pub(crate) at: Position,
+    pub(crate) granted: Nanos,
     pub(crate) start: Nanos,
     pub(crate) body: Body,
 }
@@ -66,7 +67,7 @@ pub(crate) fn admit(
         }
     };
     state.granted += 1;
-    Ok(Pass { decision, at, start, body: replay.body.rewind()? })
+    Ok(Pass { decision, at, granted: now, start, body: replay.body.rewind()? })
 }
 
 /// When an attempt can start: never before the upstream's wait is over, and only if it then fits.

@@ -28,8 +28,9 @@ impl Resending {
         let (record, at) = (self.record().clone(), self.at);
         let (mut answer, reason) = match self.release().await {
             Ok((inner, request)) => {
-                let answer = self.send(inner, at, request).await;
-                return self.recover(answer).await;
+                let mut answer = self.send(inner, at, request).await;
+                self.recover(&mut answer).await;
+                return answer;
             }
             Err(refusal) => refusal,
         };
@@ -54,7 +55,8 @@ impl Resending {
         if self.level.rule.reconciles() && record.lock().needs_reconciling(at) {
             self.reconcile_first().await?;
         }
-        let inner = self.ready(at, Nanos::ZERO, true).await.map_err(|(reason, error)| match error {
+        let ready = self.ready(at, record.now(), Nanos::ZERO, true).await;
+        let (inner, now) = ready.map_err(|(reason, error)| match error {
             Some(error) => (Err(Error::unready(error)), reason),
             None if reason == Reason::NoTimeLeft => refusal(ErrorKind::Deadline, reason),
             None => refusal(ErrorKind::Overloaded, reason),
@@ -66,7 +68,7 @@ impl Resending {
         if attempt.ending.is_some() {
             return Err(refusal(ErrorKind::Cancelled, Reason::NoTimeLeft));
         }
-        (attempt.phase, attempt.started) = (Phase::Unknown, record.now());
+        (attempt.phase, attempt.started) = (Phase::Unknown, now);
         Ok((inner, request))
     }
 

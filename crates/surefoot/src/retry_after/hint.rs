@@ -2,29 +2,28 @@
 
 use std::time::Duration;
 
-use http::header::{DATE, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::header::DATE;
+use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 
 use crate::grpc;
 
-static MILLISECOND_HINTS: [HeaderName; 3] =
-    [HeaderName::from_static("retry-after-ms"), HeaderName::from_static("x-ms-retry-after-ms"), grpc::PUSHBACK];
-
 /// The longest of the response's hints, so that none is cut short. Junk is no hint.
 pub(crate) fn wait_hint(headers: &HeaderMap) -> Option<Duration> {
-    let millis = MILLISECOND_HINTS.iter().flat_map(|name| headers.get_all(name));
-    let millis = millis.filter_map(|value| amounts(text(value)?, 0.001));
-    let standard = headers.get_all(RETRY_AFTER).iter().filter_map(text);
-    let standard = standard.filter_map(|text| amounts(text, 1.0).or_else(|| until(text, headers)));
-    millis.chain(standard).max()
+    let hints = headers.iter().filter_map(|(name, value)| match name.as_str() {
+        "retry-after" => text(value).and_then(|text| amounts(text, 1.0).or_else(|| until(text, headers))),
+        "retry-after-ms" | "x-ms-retry-after-ms" => amounts(text(value)?, 0.001),
+        _ if *name == grpc::PUSHBACK => amounts(text(value)?, 0.001),
+        _ => None,
+    });
+    hints.max()
 }
 
 /// gRPC's way to say "do not retry" is a pushback that is negative or malformed.
 pub(crate) fn forbids_retry(headers: &HeaderMap) -> bool {
     let is_wait = |text: &str| text.parse::<i32>().is_ok_and(|millis| millis >= 0);
-    headers.get(grpc::PUSHBACK).is_some_and(|value| !text(value).is_some_and(is_wait))
+    headers.get(&grpc::PUSHBACK).is_some_and(|value| !text(value).is_some_and(is_wait))
 }
 
 fn text(value: &HeaderValue) -> Option<&str> {

@@ -178,8 +178,7 @@ fn ascend(mut calls: Vec<Resending>, below: BoxFuture<'static, Answer>) -> BoxFu
             None => below.await,
         };
         while let Some(call) = calls.pop().filter(|_| !Ending::of(&answer).is_success()) {
-            // Boxed, or every hedged call would carry room for it.
-            answer = Box::pin(call.recover(answer)).await;
+            call.recover(&mut answer).await;
         }
         answer
     })

@@ -125,8 +125,7 @@ impl<S> Limit<S> {
         let (mut head, mut body) = request.into_parts();
         // Allocated first and filled in place: its parts are large enough for copying them to show.
         let space = Box::new_uninit();
-        let mut in_flight =
-            Box::into_pin(Box::write(space, InFlight { passage: Passage::new(run), first: None }));
+        let mut in_flight = Box::into_pin(Box::write(space, InFlight { passage: Passage::new(run), first: None }));
         let (passage, mut first) = in_flight.as_mut().parts();
         // Any layer above that re-sends has made it a `Body`.
         passage.enter(&mut head, (&mut body as &mut dyn Any).downcast_mut());

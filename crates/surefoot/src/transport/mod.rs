@@ -12,5 +12,5 @@ pub use self::signals::Signals;
 /// The time that a request's `grpc-timeout` header states, if it is well formed.
 #[must_use]
 pub fn grpc_timeout(headers: &http::HeaderMap) -> Option<std::time::Duration> {
-    headers.get(crate::grpc::TIMEOUT).and_then(crate::grpc::parse_timeout)
+    headers.get(&crate::grpc::TIMEOUT).and_then(crate::grpc::parse_timeout)
 }

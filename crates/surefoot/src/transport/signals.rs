@@ -5,8 +5,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use super::Dispatch;
 use crate::{Deadline, grpc};
 
-const TIMEOUT: HeaderName = HeaderName::from_static("x-request-timeout-ms");
-const ENVOY_TIMEOUT: HeaderName = HeaderName::from_static("x-envoy-expected-rq-timeout-ms");
+const TIMEOUT: &str = "x-request-timeout-ms";
+static TIMEOUT_NAME: HeaderName = HeaderName::from_static(TIMEOUT);
+const ENVOY_TIMEOUT: &str = "x-envoy-expected-rq-timeout-ms";
 const IS_RETRY: HeaderName = HeaderName::from_static("x-request-is-retry");
 const ALREADY_RETRIED: HeaderName = HeaderName::from_static("x-already-retried");
 const TRUE: HeaderValue = HeaderValue::from_static("true");
@@ -81,14 +82,18 @@ impl Signals {
         if let Some(left) = standing.time_left.filter(|_| self.deadline && (!is_grpc || standing.covers_body)) {
             if is_grpc {
                 let stated = super::grpc_timeout(headers);
-                set(headers, grpc::TIMEOUT, grpc::format_timeout(stated.map_or(left, |stated| stated.min(left))));
+                set(
+                    headers,
+                    grpc::TIMEOUT.clone(),
+                    grpc::format_timeout(stated.map_or(left, |stated| stated.min(left))),
+                );
             } else {
-                let left = headers.get(TIMEOUT).and_then(parse_millis).map_or(left, |stated| stated.min(left));
-                set(headers, TIMEOUT, (left.as_nanos().div_ceil(1_000_000) as u64).into());
+                let left = headers.get(&TIMEOUT_NAME).and_then(parse_millis).map_or(left, |stated| stated.min(left));
+                set(headers, TIMEOUT_NAME.clone(), (left.as_nanos().div_ceil(1_000_000) as u64).into());
             }
         }
         if is_grpc && standing.earlier_attempts > 0 {
-            set(headers, grpc::PREVIOUS_ATTEMPTS, standing.earlier_attempts.into());
+            set(headers, grpc::PREVIOUS_ATTEMPTS.clone(), standing.earlier_attempts.into());
         }
         if let Some((is_retry, _)) = self.marks().filter(|_| standing.earlier_attempts > 0 || standing.serves_a_retry) {
             set(headers, is_retry.clone(), TRUE);
@@ -102,22 +107,31 @@ impl Signals {
         }
     }
 
-    /// The deadlines that a caller has stated. A malformed one is ignored.
-    pub(crate) fn deadlines(&self, request: &HeaderMap) -> impl Iterator<Item = Deadline> + use<> {
-        let shortest = |name, parse: fn(&HeaderValue) -> Option<Duration>| {
-            self.deadline.then(|| request.get_all::<HeaderName>(name).iter().filter_map(parse).min()).flatten()
-        };
-        // Envoy states 0 for a route with no timeout.
-        let envoy = shortest(ENVOY_TIMEOUT, |value| parse_millis(value).filter(|timeout| !timeout.is_zero()));
+    /// Gives `each` the deadlines that a caller has stated. A malformed one is ignored.
+    ///
+    /// Here and below, one pass over the names is quicker than hashing each of ours.
+    pub(crate) fn deadlines(&self, request: &HeaderMap, mut each: impl FnMut(Deadline)) {
         // An HTTP caller may be stating an attempt timeout, which ends when the response begins.
-        let http = shortest(TIMEOUT, parse_millis).into_iter().chain(envoy);
-        let http = http.map(|timeout| Deadline::after(timeout).headers_only());
-        http.chain(shortest(grpc::TIMEOUT, grpc::parse_timeout).map(Deadline::after))
+        let of_head = |timeout| Deadline::after(timeout).headers_only();
+        for (name, value) in request.iter().filter(|_| self.deadline) {
+            let stated = match name.as_str() {
+                TIMEOUT => parse_millis(value).map(of_head),
+                // Envoy states 0 for a route with no timeout.
+                ENVOY_TIMEOUT => parse_millis(value).filter(|timeout| !timeout.is_zero()).map(of_head),
+                _ if *name == grpc::TIMEOUT => grpc::parse_timeout(value).map(Deadline::after),
+                _ => continue,
+            };
+            stated.into_iter().for_each(&mut each);
+        }
     }
 
     pub(crate) fn is_retry(&self, request: &HeaderMap) -> bool {
-        let previous = || request.get(grpc::PREVIOUS_ATTEMPTS)?.to_str().ok()?.parse::<u32>().ok();
-        self.marks().is_some_and(|(is_retry, _)| is_set(request, is_retry) || previous().is_some_and(|count| count > 0))
+        let Some((is_retry, _)) = self.marks() else { return false };
+        let previous = || request.get(&grpc::PREVIOUS_ATTEMPTS)?.to_str().ok()?.parse::<u32>().ok();
+        request.keys().any(|name| {
+            (name == is_retry && is_set(request, name))
+                || (*name == grpc::PREVIOUS_ATTEMPTS && previous().is_some_and(|count| count > 0))
+        })
     }
 
     pub(crate) fn mark_failure(&self, response: &mut HeaderMap, retried: bool) {
