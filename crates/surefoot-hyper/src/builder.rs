@@ -1,15 +1,24 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{Uri, Version};
-use hyper::rt::{Read, Write};
+use hyper::{
+    client::conn::{http1, http2},
+    rt::{Read, Write},
+};
 use hyper_util::{
-    client::legacy::{self, connect::Connection},
+    client::legacy::connect::Connection,
     rt::{TokioExecutor, TokioTimer},
 };
 use surefoot::{ConfigError, transport::Signals};
 use tower::{BoxError, Service};
 
-use crate::{Timeouts, Transport, connector::Connector, service::Shared};
+use crate::{
+    Timeouts, Transport,
+    connector::Connector,
+    dialer::Dialer,
+    pool::{Limits, Pool},
+    service::Shared,
+};
 
 /// Configures a [`Transport`].
 ///
@@ -26,8 +35,10 @@ use crate::{Timeouts, Transport, connector::Connector, service::Shared};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
-    client: legacy::Builder,
     connector: Option<Connector>,
+    http1: http1::Builder,
+    http2: http2::Builder<TokioExecutor>,
+    limits: Limits,
     /// The one version to speak, if TLS is not to choose.
     only: Option<Version>,
     signals: Signals,
@@ -38,11 +49,13 @@ pub struct Builder {
 
 impl Builder {
     pub(crate) fn new() -> Self {
-        let mut client = legacy::Builder::new(TokioExecutor::new());
-        client.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
+        let mut http2 = http2::Builder::new(TokioExecutor::new());
+        http2.timer(TokioTimer::new());
         Self {
-            client,
             connector: None,
+            http1: http1::Builder::new(),
+            http2,
+            limits: Limits::default(),
             only: None,
             signals: Signals::default(),
             timeouts: Timeouts::default(),
@@ -96,11 +109,31 @@ impl Builder {
         Self { tls: Some(config), ..self }
     }
 
-    /// Changes hyper-util's own settings, such as the pool's size or HTTP/2 keep-alive.
-    ///
-    /// `http2_only`, `retry_canceled_requests` and `set_host` are the transport's, and are overwritten.
-    pub fn tune(mut self, tune: impl FnOnce(&mut legacy::Builder) -> &mut legacy::Builder) -> Self {
-        tune(&mut self.client);
+    /// Caps the idle connections kept for each host. There is no cap by default, and zero turns reuse off.
+    pub fn max_idle_per_host(mut self, most: usize) -> Self {
+        self.limits.max_idle = most;
+        self
+    }
+
+    /// Closes a connection that has had no request for this long: 90 seconds by default, and never
+    /// with [`Duration::MAX`]. Responses that are still arriving are not cut off.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.idle_timeout = timeout;
+        self
+    }
+
+    /// Changes hyper's settings for HTTP/1 connections, such as the case of header names.
+    pub fn tune_http1(mut self, tune: impl FnOnce(&mut http1::Builder) -> &mut http1::Builder) -> Self {
+        tune(&mut self.http1);
+        self
+    }
+
+    /// Changes hyper's settings for HTTP/2 connections, such as window sizes or keep-alive pings.
+    pub fn tune_http2(
+        mut self,
+        tune: impl FnOnce(&mut http2::Builder<TokioExecutor>) -> &mut http2::Builder<TokioExecutor>,
+    ) -> Self {
+        tune(&mut self.http2);
         self
     }
 
@@ -122,16 +155,11 @@ impl Builder {
     }
 
     pub(crate) fn assemble(mut self) -> Transport {
-        let connector = self.take_connector().timeout(self.timeouts.connect);
-        // hyper-util's own retry has no limit and would dial while we report a later phase.
-        // With it off, every send and dial passes the layers' gate.
-        self.client.retry_canceled_requests(false).set_host(true).http2_only(self.only == Some(Version::HTTP_2));
-        Transport(Arc::new(Shared {
-            client: self.client.build(connector),
-            only: self.only,
-            signals: self.signals,
-            timeouts: self.timeouts,
-        }))
+        let connector = self.take_connector();
+        let Self { http1, http2, limits, only, signals, timeouts, .. } = self;
+        let http2_only = only == Some(Version::HTTP_2);
+        let dialer = Dialer { connector, http1, http2, http2_only, timeout: timeouts.connect };
+        Transport(Arc::new(Shared { pool: Pool::new(dialer, limits), signals, timeouts }))
     }
 
     fn take_connector(&mut self) -> Connector {

@@ -11,12 +11,12 @@ use surefoot::{ErrorKind, Phase};
 
 use crate::{connector::UnsupportedScheme, timeouts::Expired, upload::Progress};
 
-/// The kind and phase of an error from hyper-util's client.
+/// The kind and phase of an error from hyper-util's legacy client, which reqwest uses.
 #[must_use]
 pub fn classify(error: &legacy::Error, upload: &Progress) -> (ErrorKind, Phase) {
     // Every error raised after a connection was checked out describes that connection.
     if error.connect_info().is_none() {
-        return before_connection(error);
+        return classify_dial(error);
     }
     if was_handed_back(error) {
         return (ErrorKind::Network, Phase::Connect);
@@ -39,7 +39,8 @@ pub fn classify_connection(error: &hyper::Error, upload: &Progress) -> (ErrorKin
     }
 }
 
-fn before_connection(error: &legacy::Error) -> (ErrorKind, Phase) {
+/// The kind and phase of an error whose source says why there was no connection.
+pub(crate) fn classify_dial(error: &dyn StdError) -> (ErrorKind, Phase) {
     // Nothing was sent whatever the chain holds, so searching it is safe here.
     let mut causes = iter::successors(error.source(), |&cause| cause.source());
     match error.source() {

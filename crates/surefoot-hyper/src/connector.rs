@@ -12,8 +12,6 @@ use hyper::rt::{Read, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use tower::{BoxError, Service, ServiceExt};
 
-use crate::timeouts::Expired;
-
 pub(crate) trait Io: Read + Write + Connection + Send + Unpin {}
 
 impl<T: Read + Write + Connection + Send + Unpin> Io for T {}
@@ -26,7 +24,6 @@ impl Connection for Box<dyn Io> {
 
 type Dialing = BoxFuture<'static, Result<Box<dyn Io>, BoxError>>;
 
-/// hyper-util clones its connector twice for every request, so a clone must not allocate.
 #[derive(Clone)]
 pub(crate) struct Connector(Arc<dyn Fn(Uri) -> Dialing + Send + Sync>);
 
@@ -56,14 +53,6 @@ impl Connector {
         Self(Arc::new(move |uri| match uri.scheme() {
             Some(scheme) if *scheme == Scheme::HTTP || (tls && *scheme == Scheme::HTTPS) => (self.0)(uri),
             _ => Box::pin(std::future::ready(Err(UnsupportedScheme.into()))),
-        }))
-    }
-
-    /// The limit lives here because hyper-util may finish a dial after its request has gone.
-    pub(crate) fn timeout(self, limit: Duration) -> Self {
-        Self(Arc::new(move |uri| {
-            let dialing = tokio::time::timeout(limit, (self.0)(uri));
-            Box::pin(async move { dialing.await.map_err(|_| Expired::Connect(limit))? })
         }))
     }
 }

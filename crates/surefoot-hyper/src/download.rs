@@ -19,6 +19,12 @@ pub(crate) struct Download {
     pub(crate) watchdog: Watchdog,
 }
 
+impl Download {
+    pub(crate) fn into_body(self) -> surefoot::Body {
+        surefoot::Body::new(self)
+    }
+}
+
 impl Body for Download {
     type Data = Bytes;
     type Error = Error;

@@ -1,23 +1,25 @@
+//! One attempt, from its request to the head of its response.
+
 use std::{
     fmt,
-    pin::Pin,
+    future::poll_fn,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
+use futures_util::future::BoxFuture;
 use http::{Request, Response};
-use http_body::Body as _;
-use hyper::body::Incoming;
-use hyper_util::client::legacy::{
-    self,
-    connect::{CaptureConnection, capture_connection},
-};
+use hyper::client::conn::TrySendError;
 use surefoot::{Body, Error, ErrorKind, Phase, transport::Dispatch};
+use sync_wrapper::SyncWrapper;
 
 use crate::{
-    classify::classify,
+    classify::{classify_connection, classify_dial},
+    connection::SendError,
     download::Download,
-    host::copy_host,
+    origin::Origin,
+    pool::Lease,
     prepare::prepare,
     service::Shared,
     timeouts::Expired,
@@ -27,95 +29,88 @@ use crate::{
 
 /// The response to one attempt. Nothing is sent until it is polled.
 #[must_use = "futures do nothing unless polled"]
-pub struct ResponseFuture(Option<Result<Exchange, Error>>);
-
-struct Exchange {
-    response: legacy::ResponseFuture,
-    /// Watches for the checkout, until it has happened. Before it, the future owns the request.
-    checkout: Option<CaptureConnection>,
-    dispatch: Dispatch,
-    transport: Arc<Shared>,
-    upload: Progress,
-    watchdog: Watchdog,
-}
+pub struct ResponseFuture(SyncWrapper<BoxFuture<'static, Result<Response<Body>, Error>>>);
 
 impl ResponseFuture {
-    pub(crate) fn new(transport: Arc<Shared>, dispatch: Dispatch, request: Request<Body>) -> Self {
-        Self(Some(Exchange::new(transport, dispatch, request)))
+    pub(crate) fn new(transport: Arc<Shared>, dispatch: Dispatch, mut request: Request<Body>) -> Self {
+        if let Err(invalid) = prepare(&mut request) {
+            let error = dispatch.fail(ErrorKind::InvalidRequest, Phase::Queue, invalid);
+            return Self(SyncWrapper::new(Box::pin(async { Err(error) })));
+        }
+        transport.signals.write(&dispatch, &mut request);
+        let request = request.map(|body| Upload::new(body, transport.timeouts.bounds_gaps()));
+        Self(SyncWrapper::new(Box::pin(exchange(transport, dispatch, request))))
     }
+}
+
+#[expect(clippy::manual_async_fn, reason = "an `async fn` would hold the request twice")]
+fn exchange(
+    transport: Arc<Shared>,
+    dispatch: Dispatch,
+    mut request: Request<Upload>,
+) -> impl Future<Output = Result<Response<Body>, Error>> {
+    async move {
+        let upload = request.body().progress();
+        let mut phase = upload.phase();
+        // Before the checkout, so that an attempt that may not be sent does not dial either.
+        dispatch.enter(phase)?;
+        let mut lease = match transport.pool.host(Origin::of(request.uri())).checkout() {
+            Ok(lease) => lease,
+            Err(host) => {
+                dispatch.enter(Phase::Connect)?;
+                let lease = Box::pin(host.connect()).await.map_err(|error| {
+                    let (kind, phase) = classify_dial(&error);
+                    dispatch.fail(kind, phase, error)
+                })?;
+                dispatch.enter(phase)?;
+                // The dial has used some of the time left.
+                transport.signals.write(&dispatch, &mut request);
+                lease
+            }
+        };
+
+        let mut watchdog = Watchdog::new(transport.timeouts.send, transport.timeouts.read);
+        let (connection, host) = lease.parts();
+        let mut head = pin!(connection.send(request, host));
+        let mut head = poll_fn(|cx| {
+            if let Poll::Ready(head) = head.as_mut().poll(cx) {
+                return Poll::Ready(head.map_err(|error| fail(&dispatch, &upload, &mut lease, error)));
+            }
+            if phase != upload.phase() {
+                phase = upload.phase();
+                dispatch.enter(phase)?;
+            }
+            let expired = ready!(watchdog.poll(&upload, cx));
+            let phase = if matches!(expired, Expired::Send(_)) { Phase::Send } else { Phase::Read };
+            Poll::Ready(Err(dispatch.fail(ErrorKind::Timeout, phase, expired)))
+        })
+        .await?;
+
+        lease.parts().0.info().connected.get_extras(head.extensions_mut());
+        lease.release_when_done();
+        transport.signals.read(&dispatch, head.headers());
+        Ok(head.map(|body| Download { body, dispatch, upload, watchdog: watchdog.into_body_watchdog() }.into_body()))
+    }
+}
+
+fn fail(dispatch: &Dispatch, upload: &Progress, lease: &mut Lease, error: TrySendError<Request<Upload>>) -> Error {
+    if let Some(cause) = upload.take_error() {
+        return dispatch.fail(ErrorKind::RequestBody, Phase::Send, cause);
+    }
+    let (kind, phase) = match error.message() {
+        // hyper hands a request back only if it has not started on it.
+        Some(_) => (ErrorKind::Network, Phase::Connect),
+        None => classify_connection(error.error(), upload),
+    };
+    dispatch.fail(kind, phase, SendError { source: error.into_error(), info: lease.parts().0.info().clone() })
 }
 
 impl Future for ResponseFuture {
     type Output = Result<Response<Body>, Error>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let head = match &mut self.0 {
-            Some(Ok(exchange)) => Some(ready!(exchange.poll_head(cx))),
-            _ => None,
-        };
-        // Taken at once, so that a failed exchange lets go of its connection.
-        let exchange = self.0.take().expect("polled after completion")?;
-        Poll::Ready(head.expect("a live exchange was polled").map(|head| exchange.finish(head)))
-    }
-}
-
-impl Exchange {
-    fn new(transport: Arc<Shared>, dispatch: Dispatch, mut request: Request<Body>) -> Result<Self, Error> {
-        prepare(&mut request).map_err(|invalid| dispatch.fail(ErrorKind::InvalidRequest, Phase::Queue, invalid))?;
-        if transport.is_http1(&request) {
-            copy_host(&mut request);
-        }
-        transport.signals.write(&dispatch, &mut request);
-
-        let timeouts = transport.timeouts;
-        let mut request = request.map(|body| Upload::new(body, timeouts.bounds_gaps()));
-        Ok(Self {
-            checkout: Some(capture_connection(&mut request)),
-            upload: request.body().progress(),
-            response: transport.client.request(request),
-            watchdog: Watchdog::new(timeouts.send, timeouts.read),
-            dispatch,
-            transport,
-        })
-    }
-
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Incoming>, Error>> {
-        if self.checkout.is_some() {
-            // This poll may hand the request to a connection, so say so first.
-            self.dispatch.enter(Phase::Send)?;
-        }
-        if let Poll::Ready(head) = Pin::new(&mut self.response).poll(cx) {
-            return Poll::Ready(head.map_err(|error| self.fail(error)));
-        }
-        self.checkout.take_if(|checkout| checkout.connection_metadata().is_some());
-        if self.checkout.is_some() {
-            self.dispatch.enter(Phase::Connect)?;
-            return Poll::Pending;
-        }
-        self.dispatch.enter(self.upload.phase())?;
-
-        let expired = ready!(self.watchdog.poll(&self.upload, cx));
-        let phase = if matches!(expired, Expired::Send(_)) { Phase::Send } else { Phase::Read };
-        Poll::Ready(Err(self.dispatch.fail(ErrorKind::Timeout, phase, expired)))
-    }
-
-    fn fail(&self, error: legacy::Error) -> Error {
-        if let Some(cause) = self.upload.take_error() {
-            return self.dispatch.fail(ErrorKind::RequestBody, Phase::Send, cause);
-        }
-        let (kind, phase) = classify(&error, &self.upload);
-        self.dispatch.fail(kind, phase, error)
-    }
-
-    fn finish(self, head: Response<Incoming>) -> Response<Body> {
-        let Self { dispatch, transport, upload, watchdog, .. } = self;
-        transport.signals.read(&dispatch, head.headers());
-        head.map(|body| {
-            if body.is_end_stream() {
-                return Body::empty();
-            }
-            Body::new(Download { body, dispatch, upload, watchdog: watchdog.into_body_watchdog() })
-        })
+        self.0.get_mut().as_mut().poll(cx)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A Surefoot transport over hyper-util's pooled HTTP/1 and HTTP/2 client.
+//! A Surefoot transport over a pool of hyper's HTTP/1 and HTTP/2 connections.
 //!
 //! The layers may send a write again only on proof that it was not processed, and only the
 //! transport can supply that proof. This one gives it for a failed dial (DNS, refusal, timeout,
@@ -25,10 +25,13 @@
 
 mod builder;
 mod classify;
+mod connection;
 mod connector;
+mod dialer;
 mod download;
 mod future;
-mod host;
+mod origin;
+mod pool;
 mod prepare;
 mod service;
 mod timeouts;
@@ -48,6 +51,7 @@ pub mod adapter {
 }
 
 pub use builder::Builder;
+pub use connection::SendError;
 pub use future::ResponseFuture;
 /// The version of rustls that [`Builder::tls`] takes its configuration from.
 #[cfg(feature = "rustls")]

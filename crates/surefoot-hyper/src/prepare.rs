@@ -34,7 +34,7 @@ pub fn prepare(request: &mut Request<Body>) -> Result<(), Invalid> {
     if uri.authority().is_none() || (uri.scheme().is_none() && request.method() != Method::CONNECT) {
         return Err(Invalid::RelativeUri);
     }
-    // hyper-util sends HTTP/1.1 requests over either protocol, but HTTP/2 ones only over HTTP/2.
+    // hyper sends HTTP/1.1 requests over either protocol, which is not so of any other version.
     if std::mem::replace(request.version_mut(), Version::HTTP_11) > Version::HTTP_11 {
         join_cookies(request.headers_mut());
     }

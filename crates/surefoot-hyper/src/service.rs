@@ -3,15 +3,14 @@ use std::{
     task::{Context, Poll},
 };
 
-use http::{Request, Response, Version, uri::Scheme};
-use hyper_util::client::legacy::Client;
+use http::{Request, Response};
 use surefoot::{
     Body, Error, HttpBody,
     transport::{Dispatch, Signals},
 };
 use tower::Service;
 
-use crate::{Builder, ResponseFuture, Timeouts, connector::Connector, upload::Upload};
+use crate::{Builder, ResponseFuture, Timeouts, pool::Pool};
 
 /// A transport with the default settings and a connection pool of its own.
 #[must_use]
@@ -28,17 +27,9 @@ pub struct Transport(pub(crate) Arc<Shared>);
 
 #[derive(Debug)]
 pub(crate) struct Shared {
-    pub(crate) client: Client<Connector, Upload>,
-    pub(crate) only: Option<Version>,
+    pub(crate) pool: Pool,
     pub(crate) signals: Signals,
     pub(crate) timeouts: Timeouts,
-}
-
-impl Shared {
-    /// Whether the request is known to travel over HTTP/1.1 before it has a connection.
-    pub(crate) fn is_http1<B>(&self, request: &Request<B>) -> bool {
-        self.only.map_or_else(|| request.uri().scheme() == Some(&Scheme::HTTP), |only| only == Version::HTTP_11)
-    }
 }
 
 impl Transport {

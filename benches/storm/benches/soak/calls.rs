@@ -39,7 +39,7 @@ impl Callers {
         let ms = Duration::from_millis;
         let mut clients = Vec::new();
         for &(address, is_http2) in servers {
-            let transport = Transport::builder().tune(|pool| pool.pool_idle_timeout(ms(1_000)));
+            let transport = Transport::builder().idle_timeout(ms(1_000));
             let transport = if is_http2 { transport.http2_only() } else { transport }.build()?;
             // The backup shares the primary's ledger, so a write that falls back wrongly shows there.
             let backup = OriginLayer::new(&address.to_string())?.layer(transport.clone());

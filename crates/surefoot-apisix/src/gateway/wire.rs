@@ -21,7 +21,8 @@ pub(super) fn transport(
     let idle = upstream.keepalive_pool;
     let mut builder = Transport::builder()
         .timeouts(Timeouts::new().connect(connect).send(send).read(read))
-        .tune(|client| client.pool_max_idle_per_host(idle.size).pool_idle_timeout(idle.idle_timeout.limit()));
+        .max_idle_per_host(idle.size)
+        .idle_timeout(idle.idle_timeout.limit().unwrap_or(Duration::MAX));
     if let Some(tls) = tls {
         builder = builder.tls(tls.clone());
     }

@@ -3,6 +3,7 @@
 mod bodies;
 mod doubt;
 mod forwarding;
+mod pool;
 mod proof;
 mod raw_http2;
 mod release;
@@ -10,3 +11,4 @@ mod support;
 mod table;
 mod timeouts;
 mod tls;
+mod wire;

@@ -94,7 +94,7 @@ async fn a_request_handed_back_by_a_closed_connection_is_not_processed_and_not_r
     let error = soon(transport.oneshot(post(uri, "x"))).await.unwrap_err();
     assert!(cause::<hyper::Error>(&error).is_canceled());
     assert_eq!(error.report().outcome(), Outcome::NotProcessed);
-    assert!(accepted.try_recv().is_err(), "hyper-util dialled again by itself");
+    assert!(accepted.try_recv().is_err(), "the transport dialled again by itself");
 }
 
 #[tokio::test(start_paused = true)]

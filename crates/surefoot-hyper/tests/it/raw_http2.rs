@@ -49,6 +49,10 @@ impl Peer {
         self.write(DATA, 0, stream, b"half").await;
     }
 
+    pub(crate) async fn end(&mut self, stream: u32) {
+        self.write(DATA, END_STREAM, stream, &[]).await;
+    }
+
     pub(crate) async fn reset(&mut self, stream: u32, reason: Reason) {
         self.write(RST_STREAM, 0, stream, &u32::from(reason).to_be_bytes()).await;
     }

@@ -19,7 +19,7 @@ use surefoot::{Body, Error, ErrorKind, Phase, RetryPolicyLayer};
 use surefoot_hyper::{Builder, Transport};
 use surefoot_test::{Script, Server};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, DuplexStream},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, DuplexStream},
     net::TcpListener,
     sync::mpsc,
 };
@@ -124,26 +124,27 @@ pub(crate) fn in_memory(builder: Builder) -> (Transport, mpsc::UnboundedReceiver
     let (accept, accepted) = mpsc::unbounded_channel();
     let connector = service_fn(move |_: Uri| {
         let (client, server) = tokio::io::duplex(16 * 1024);
-        std::future::ready(accept.send(server).map(|()| Pipe(TokioIo::new(client))))
+        std::future::ready(accept.send(server).map(|()| Pipe(TokioIo::new(client), Connected::new)))
     });
     (builder.connector(connector).build().unwrap(), accepted, Uri::from_static("http://localhost/"))
 }
 
-pub(crate) struct Pipe(TokioIo<DuplexStream>);
+/// A connection, and how its connector describes it.
+pub(crate) struct Pipe<T = DuplexStream>(pub(crate) TokioIo<T>, pub(crate) fn() -> Connected);
 
-impl Connection for Pipe {
+impl<T> Connection for Pipe<T> {
     fn connected(&self) -> Connected {
-        Connected::new()
+        self.1()
     }
 }
 
-impl Read for Pipe {
+impl<T: AsyncRead + Unpin> Read for Pipe<T> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_read(cx, buf)
     }
 }
 
-impl Write for Pipe {
+impl<T: AsyncWrite + Unpin> Write for Pipe<T> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(cx, buf)
     }
