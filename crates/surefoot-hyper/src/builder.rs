@@ -13,7 +13,7 @@ use surefoot::{ConfigError, transport::Signals};
 use tower::{BoxError, Service};
 
 use crate::{
-    Timeouts, Transport,
+    Executor, Timeouts, Transport,
     connector::Connector,
     dialer::Dialer,
     pool::{Limits, Pool},
@@ -37,7 +37,7 @@ use crate::{
 pub struct Builder {
     connector: Option<Connector>,
     http1: http1::Builder,
-    http2: http2::Builder<TokioExecutor>,
+    http2: http2::Builder<Executor>,
     limits: Limits,
     /// The one version to speak, if TLS is not to choose.
     only: Option<Version>,
@@ -49,7 +49,7 @@ pub struct Builder {
 
 impl Builder {
     pub(crate) fn new() -> Self {
-        let mut http2 = http2::Builder::new(TokioExecutor::new());
+        let mut http2 = http2::Builder::new(Executor(TokioExecutor::new()));
         http2.timer(TokioTimer::new());
         Self {
             connector: None,
@@ -131,7 +131,7 @@ impl Builder {
     /// Changes hyper's settings for HTTP/2 connections, such as window sizes or keep-alive pings.
     pub fn tune_http2(
         mut self,
-        tune: impl FnOnce(&mut http2::Builder<TokioExecutor>) -> &mut http2::Builder<TokioExecutor>,
+        tune: impl FnOnce(&mut http2::Builder<Executor>) -> &mut http2::Builder<Executor>,
     ) -> Self {
         tune(&mut self.http2);
         self

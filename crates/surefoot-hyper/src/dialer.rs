@@ -5,11 +5,12 @@ use std::{error::Error as StdError, sync::Arc, time::Duration};
 use futures_util::FutureExt;
 use http::Uri;
 use hyper::client::conn::{http1, http2};
-use hyper_util::{client::legacy::connect::Connection as _, rt::TokioExecutor};
+use hyper_util::client::legacy::connect::Connection as _;
 use tokio::{task::JoinHandle, time::timeout};
 use tower::{BoxError, ServiceExt};
 
 use crate::{
+    Executor,
     connection::{Connection, Sender},
     connector::Connector,
     timeouts::Expired,
@@ -18,7 +19,7 @@ use crate::{
 pub(crate) struct Dialer {
     pub(crate) connector: Connector,
     pub(crate) http1: http1::Builder,
-    pub(crate) http2: http2::Builder<TokioExecutor>,
+    pub(crate) http2: http2::Builder<Executor>,
     pub(crate) http2_only: bool,
     pub(crate) timeout: Duration,
 }

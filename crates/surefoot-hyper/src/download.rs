@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
 };
 
 use bytes::Bytes;
@@ -12,17 +12,29 @@ use surefoot::{Error, ErrorKind, Phase, transport::Dispatch};
 
 use crate::{upload::Progress, watchdog::Watchdog};
 
-pub(crate) struct Download {
-    pub(crate) body: Incoming,
-    pub(crate) dispatch: Dispatch,
-    pub(crate) upload: Progress,
-    pub(crate) watchdog: Watchdog,
+/// A short body has usually come with its head, and then needs no box, timer or deadline.
+pub(crate) fn download(mut body: Incoming, dispatch: Dispatch, upload: Progress, watchdog: Watchdog) -> surefoot::Body {
+    let mut first = None;
+    if body.size_hint().exact().is_some()
+        && let Poll::Ready(frame) = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()))
+    {
+        first = frame;
+    }
+    let is_whole = body.size_hint().exact() == Some(0) && body.is_end_stream();
+    match first {
+        None if body.is_end_stream() => surefoot::Body::empty(),
+        Some(Ok(frame)) if frame.is_data() && is_whole => frame.into_data().unwrap_or_default().into(),
+        first => surefoot::Body::new(Download { first, body, dispatch, upload, watchdog }),
+    }
 }
 
-impl Download {
-    pub(crate) fn into_body(self) -> surefoot::Body {
-        surefoot::Body::new(self)
-    }
+struct Download {
+    /// Taken from `body` in the hope that it was all.
+    first: Option<hyper::Result<Frame<Bytes>>>,
+    body: Incoming,
+    dispatch: Dispatch,
+    upload: Progress,
+    watchdog: Watchdog,
 }
 
 impl Body for Download {
@@ -30,8 +42,8 @@ impl Body for Download {
     type Error = Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        let Self { body, dispatch, upload, watchdog } = self.get_mut();
-        let frame = Pin::new(body).poll_frame(cx);
+        let Self { first, body, dispatch, upload, watchdog } = self.get_mut();
+        let frame = if first.is_some() { Poll::Ready(first.take()) } else { Pin::new(body).poll_frame(cx) };
         if frame.is_pending() {
             let expired = ready!(watchdog.poll(upload, cx));
             return Poll::Ready(Some(Err(dispatch.fail(ErrorKind::Timeout, Phase::Body, expired))));
@@ -44,10 +56,11 @@ impl Body for Download {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.first.is_none() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        let first = self.first.iter().flatten().find_map(Frame::data_ref).map_or(0, Bytes::len);
+        self.body.size_hint() + SizeHint::with_exact(first as u64)
     }
 }

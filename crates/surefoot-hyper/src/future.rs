@@ -17,7 +17,7 @@ use sync_wrapper::SyncWrapper;
 use crate::{
     classify::{classify_connection, classify_dial},
     connection::SendError,
-    download::Download,
+    download::download,
     origin::Origin,
     pool::Lease,
     prepare::prepare,
@@ -89,7 +89,7 @@ fn exchange(
         lease.parts().0.info().connected.get_extras(head.extensions_mut());
         lease.release_when_done();
         transport.signals.read(&dispatch, head.headers());
-        Ok(head.map(|body| Download { body, dispatch, upload, watchdog: watchdog.into_body_watchdog() }.into_body()))
+        Ok(head.map(|body| download(body, dispatch, upload, watchdog.into_body_watchdog())))
     }
 }
 

@@ -29,6 +29,7 @@ mod connection;
 mod connector;
 mod dialer;
 mod download;
+mod executor;
 mod future;
 mod origin;
 mod pool;
@@ -52,6 +53,7 @@ pub mod adapter {
 
 pub use builder::Builder;
 pub use connection::SendError;
+pub use executor::Executor;
 pub use future::ResponseFuture;
 /// The version of rustls that [`Builder::tls`] takes its configuration from.
 #[cfg(feature = "rustls")]

@@ -6,11 +6,12 @@ use bytes::Bytes;
 use futures_util::stream;
 use h2::Reason as Http2Reason;
 use http::{HeaderMap, Request};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use surefoot::{Body, ErrorKind, Phase, Reason, Report, Safety};
 use surefoot_hyper::transport;
 use surefoot_test::Script;
+use tokio::io::AsyncWriteExt;
 use tower::ServiceExt;
 
 use crate::{raw_http2::Peer, support::*};
@@ -205,4 +206,32 @@ async fn no_reset_reason_makes_a_cut_off_response_look_whole() {
         let error = soon(response.unwrap().into_body().bytes(100)).await.unwrap_err();
         assert_eq!(error.phase(), Phase::Body, "{reason:?}");
     }
+}
+
+#[tokio::test]
+async fn data_that_comes_with_the_head_counts_toward_the_length_and_is_whole_only_if_it_is_all() {
+    for (rest, expected) in [("done", Some("halfdone")), ("", None)] {
+        let (listener, uri) = listen().await;
+        let (response, mut socket) = tokio::join!(transport().oneshot(get(uri)), async {
+            let mut socket = listener.accept().await.unwrap().0;
+            read_head(&mut socket).await;
+            socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\nhalf").await.unwrap();
+            socket
+        });
+        let body = response.unwrap().into_body();
+        assert_eq!((body.size_hint().exact(), body.is_end_stream()), (Some(8), false));
+        socket.write_all(rest.as_bytes()).await.unwrap();
+        drop(socket);
+        assert_eq!(soon(body.bytes(8)).await.ok(), expected.map(Bytes::from));
+    }
+}
+
+#[tokio::test]
+async fn a_short_http2_body_of_known_length_keeps_its_trailers() {
+    let script = Script::new().ok().header("content-length", 5).body("short").trailer("checksum", "abc");
+    let server = script.serve_http2().await.unwrap();
+    let response = Protocol::Http2.transport().oneshot(get(server.uri("/"))).await.unwrap();
+    let received = soon(response.into_body().collect()).await.unwrap();
+    assert_eq!(received.trailers().unwrap()["checksum"], "abc");
+    assert_eq!(received.to_bytes(), "short");
 }

@@ -56,7 +56,9 @@ fn gated(builder: Builder, permits: usize) -> (Transport, Arc<Semaphore>, impl F
         async move {
             dials.fetch_add(1, Ordering::Relaxed);
             gate.acquire().await.unwrap().forget();
-            HttpConnector::new().oneshot(uri).await
+            let mut tcp = HttpConnector::new();
+            tcp.set_nodelay(true);
+            tcp.oneshot(uri).await
         }
     });
     (builder.connector(connector).build().unwrap(), gate, move || dials.load(Ordering::Relaxed))
