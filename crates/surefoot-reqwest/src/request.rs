@@ -78,14 +78,18 @@ impl Request {
             self.inner.extensions_mut().get_or_insert_with(|| Deadline::after(timeout).or_inherited());
         }
         let parsed = Arc::new((self.inner.uri().clone(), self.url));
-        self.inner.extensions_mut().insert(Parsed(parsed.clone()));
-        let (response, moved_to) = redirect::follow(self.client, self.inner, self.repeat).await?;
+        let (response, moved_to) =
+            redirect::follow(self.client, self.inner, Parsed(parsed.clone()), self.repeat).await?;
         Ok(located(response, moved_to.unwrap_or_else(|| Arc::unwrap_or_clone(parsed).1)))
     }
 }
 
 /// The body, and the means to make it again for a redirect that keeps it.
 fn convert(mut body: reqwest::Body, reopen: Option<Repeat>) -> (Body, Option<Repeat>) {
+    if reopen.is_none() && body.as_bytes().is_some_and(<[u8]>::is_empty) {
+        // A redirect needs no help to repeat nothing.
+        return (Body::empty(), None);
+    }
     let repeat = reopen.or_else(|| {
         body.as_bytes()?;
         // A body in memory gives up its buffer as one frame, at once and without a copy.

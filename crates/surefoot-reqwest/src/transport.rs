@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use http::uri::{Authority, PathAndQuery};
 use http::{Request, Response, Uri, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -116,7 +117,7 @@ impl fmt::Debug for Transport {
 
 fn into_reqwest(request: Request<reqwest::Body>) -> reqwest::Result<reqwest::Request> {
     // A pool, a fallback or a redirect may have changed the URI since.
-    let parsed = request.extensions().get().filter(|Parsed(parsed)| parsed.0 == *request.uri());
+    let parsed = request.extensions().get().filter(|Parsed(parsed)| text(&parsed.0) == text(request.uri()));
     let Some(url) = parsed.map(|Parsed(parsed)| parsed.1.clone()) else { return request.try_into() };
     let (head, body) = request.into_parts();
     let mut request = reqwest::Request::new(head.method, url);
@@ -143,4 +144,9 @@ fn blame(dispatch: &Dispatch, upload: &Progress, kind: ErrorKind, phase: Phase, 
         Some(own) => dispatch.fail(ErrorKind::RequestBody, Phase::Send, own),
         None => dispatch.fail(if error.is_timeout() { ErrorKind::Timeout } else { kind }, phase, error.without_url()),
     }
+}
+
+/// The parts as written, which compare much faster than a `Uri` that folds case.
+fn text(uri: &Uri) -> [Option<&str>; 3] {
+    [uri.scheme_str(), uri.authority().map(Authority::as_str), uri.path_and_query().map(PathAndQuery::as_str)]
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use http::{Request, Response, Uri};
+use http::{Request, Response, Uri, uri};
 use http_body_util::BodyExt;
 use surefoot::transport::grpc_timeout;
 use surefoot::{Body, Client, ClientBuilder, ConfigError, Deadline, Error, HttpBody};
@@ -71,8 +71,12 @@ where
 /// replaces it with the endpoint's, and the scheme keeps any other transport from dialling it.
 fn with_destination(uri: &Uri) -> Option<Uri> {
     let path = uri.path_and_query().filter(|_| uri.authority().is_none())?;
-    let service = path.path().rsplit('/').nth(1)?;
-    Uri::builder().scheme("grpc").authority(service).path_and_query(path.clone()).build().ok()
+    let service = path.path().as_bytes().rsplit(|&byte| byte == b'/').nth(1)?;
+    let mut parts = uri::Parts::default();
+    parts.scheme = Some("grpc".try_into().ok()?);
+    parts.authority = Some(service.try_into().ok()?);
+    parts.path_and_query = Some(path.clone());
+    Uri::from_parts(parts).ok()
 }
 
 pin_project_lite::pin_project! {

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::{Request, Response};
+use http::{HeaderName, Request, Response};
 use http_body_util::BodyExt;
 use surefoot::transport::{Dispatch, Signals};
 use surefoot::{Body, Ending, Error, ErrorKind, Phase};
@@ -16,6 +16,8 @@ use tower::{BoxError, Service};
 
 use crate::classify::classify;
 use crate::watch::Watch;
+
+const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 /// How long hyper is given to notice that a body was broken off. It does so at once, unless the
 /// server has stopped reading.
@@ -59,7 +61,7 @@ impl Exchange {
         // The channel queues the call at once, and its worker sends it.
         dispatch.enter(Phase::Unknown)?;
         signals.write(&dispatch, &mut request);
-        let states_timeout = request.headers().contains_key("grpc-timeout");
+        let states_timeout = request.headers().contains_key(GRPC_TIMEOUT);
         let (parts, body) = request.into_parts();
         let (watch, body) = Watch::start(body);
         let head = Some(channel.call(Request::from_parts(parts, body)));

@@ -4,11 +4,13 @@ use std::error::Error as StdError;
 use std::iter;
 use std::sync::Arc;
 
-use http::{Response, StatusCode};
+use http::{HeaderName, Response, StatusCode};
 use surefoot::{Body, Ending, Error, ErrorKind, Report};
 use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
+
+const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// The status for a failed call, as in `.map_err(surefoot_tonic::status)?` in a gRPC handler.
 ///
@@ -74,7 +76,7 @@ impl std::fmt::Debug for Answered {
 /// but would drop the report with the response's extensions.
 pub(crate) fn into_result(response: Response<Body>) -> Result<Response<Body>, Status> {
     let http = response.status();
-    if response.headers().get("grpc-status").map_or(http == StatusCode::OK, |code| code == "0") {
+    if response.headers().get(GRPC_STATUS).map_or(http == StatusCode::OK, |code| code == "0") {
         return Ok(response);
     }
     let report = Report::of(&response);
