@@ -6,6 +6,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use crate::ErrorKind;
+use crate::nanos::Nanos;
 
 pub(crate) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(crate) const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -16,7 +17,7 @@ pub(crate) static PREVIOUS_ATTEMPTS: HeaderName = HeaderName::from_static("grpc-
 const UNKNOWN: u8 = 2;
 const UNITS: [(char, u64); 6] =
     [('n', 1), ('u', 1_000), ('m', 1_000_000), ('S', 1_000_000_000), ('M', 60_000_000_000), ('H', 3_600_000_000_000)];
-const LARGEST_TIMEOUT: u128 = 99_999_999;
+const LARGEST_TIMEOUT: u64 = 99_999_999;
 
 pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
@@ -74,10 +75,12 @@ pub(crate) fn parse_timeout(value: &HeaderValue) -> Option<Duration> {
 
 /// Rounds up, so that the caller's timer fires before the server's.
 pub(crate) fn format_timeout(timeout: Duration) -> HeaderValue {
+    let timeout = Nanos::from(timeout).0;
     let (amount, unit) = UNITS[2..]
         .iter()
-        .map(|&(unit, nanos)| (timeout.as_nanos().div_ceil(nanos.into()), unit))
+        .map(|&(unit, nanos)| (timeout.div_ceil(nanos), unit))
         .find(|&(amount, _)| amount <= LARGEST_TIMEOUT)
         .unwrap_or((LARGEST_TIMEOUT, 'H'));
-    HeaderValue::try_from(format!("{amount}{unit}")).expect("digits and a letter are a valid header value")
+    let text = [itoa::Buffer::new().format(amount).as_bytes(), &[unit as u8]].concat();
+    HeaderValue::try_from(text).expect("digits and a letter are a valid header value")
 }

@@ -38,9 +38,9 @@ impl Guard {
     #[inline(always)]
     pub(crate) fn new(state: &State, at: Position) -> Result<Self, Error> {
         let started = state.attempt(at).started;
+        let (wake_at, _) = state.cutoff(at);
         state.may_start(at, started).map_err(|kind| Error::bare(kind, Phase::Queue))?;
         let scope = state.scope(at);
-        let (wake_at, _) = state.cutoff(at);
         let nested_by = scope.nested_by(wake_at, started);
         Ok(Self {
             wake_at,

@@ -20,6 +20,6 @@ pub(crate) use self::limits::{Budgets, Limits};
 pub(crate) use self::record::{CallId, Record};
 pub(crate) use self::scope::Scope;
 pub(crate) use self::state::{State, Tried};
-pub(crate) use self::ticket::{Position, Ticket};
+pub(crate) use self::ticket::{Position, Stub, Ticket};
 pub(crate) use self::timer::Timer;
 pub(crate) use self::visit::{Entry, Visit};

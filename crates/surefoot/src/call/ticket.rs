@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use http::Extensions;
+
 use super::Record;
 use crate::Safety;
 use crate::nanos::Nanos;
@@ -24,8 +26,8 @@ impl Clone for Ticket {
 
 impl Ticket {
     #[inline]
-    pub(crate) fn new(record: Record, at: Position, replay: Option<Arc<Replay>>) -> Self {
-        Self(Some(Stub { record, at, replay }))
+    pub(crate) fn attach(extensions: &mut Extensions, stub: Stub) {
+        extensions.get_or_insert(Self(None)).0 = Some(stub);
     }
 }
 

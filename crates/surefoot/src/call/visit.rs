@@ -102,7 +102,7 @@ impl Visit {
         }
         let registered = register(&mut entry);
         drop(lock);
-        request.extensions.insert(Ticket::new(self.record.clone(), self.at, None));
+        Ticket::attach(&mut request.extensions, Stub { record: self.record.clone(), at: self.at, replay: None });
         registered
     }
 

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use super::gate::{self, Pass};
 use super::{Plan, Replay};
-use crate::call::{Guard, Position, Record, Ticket, Tried};
+use crate::call::{Guard, Position, Record, Stub, Ticket, Tried};
 use crate::http_service::{Answer, BoxedService};
 use crate::nanos::Nanos;
 use crate::run::{Level, Target, TargetKind};
@@ -156,7 +156,8 @@ impl Resending {
     pub(super) async fn send(&self, mut target: BoxedService, at: Position, mut request: Request<Body>) -> Answer {
         let record = self.record();
         let is_rest_of_run = self.target().kind == TargetKind::RestOfRun;
-        request.extensions_mut().insert(Ticket::new(record.clone(), at, is_rest_of_run.then(|| self.replay.clone())));
+        let replay = is_rest_of_run.then(|| self.replay.clone());
+        Ticket::attach(request.extensions_mut(), Stub { record: record.clone(), at, replay });
         if is_rest_of_run {
             return target.call(request).await;
         }

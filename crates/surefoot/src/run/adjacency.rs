@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 
 use super::Run;
 
-type Recognise = fn(&dyn Any) -> Option<Arc<Run>>;
+type Recognise = fn(&mut dyn Any) -> Option<&mut Arc<Run>>;
 
 static BUILT: RwLock<BTreeMap<TypeId, Recognise>> = RwLock::new(BTreeMap::new());
 
@@ -20,6 +20,8 @@ pub(super) fn announce<S: 'static>(recognise: Recognise) {
     }
 }
 
-pub(super) fn run_of<S: 'static>(service: &S) -> Option<Arc<Run>> {
-    BUILT.read().get(&TypeId::of::<S>())?(service)
+/// The run that `service` is the top of, if it is one of ours.
+pub(super) fn run_of<S: 'static>(service: &mut S) -> Option<&mut Arc<Run>> {
+    let recognise = *BUILT.read().get(&TypeId::of::<S>())?;
+    recognise(service)
 }

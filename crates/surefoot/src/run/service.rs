@@ -17,9 +17,6 @@ use crate::http_service::{BoxedService, boxed};
 use crate::{Body, Error, HttpBody, HttpService};
 
 thread_local! {
-    /// The whole run, on its way from the top service's `call` to the bottom one's. Nothing but
-    /// these services runs in between.
-    static PASSING: Cell<Option<Arc<Run>>> = const { Cell::new(None) };
     /// Tells the services above that the request was held back, and did not use their readiness.
     static WAS_HELD: Cell<bool> = const { Cell::new(false) };
 }
@@ -27,9 +24,9 @@ thread_local! {
 /// The service of a layer that sets rules and never sends a request twice. Requests keep their body type.
 #[derive(Clone)]
 pub struct Limit<S> {
-    run: Arc<Run>,
+    /// Only the service at the bottom of a run has it. Those above pass requests straight down.
+    run: Option<Arc<Run>>,
     inner: S,
-    is_bottom: bool,
 }
 
 /// The service of a layer that may send a request again. Requests reach the inner service with a [`Body`].
@@ -38,44 +35,46 @@ pub struct Resend<S>(Limit<S>);
 
 impl<S: 'static> Limit<S> {
     pub(crate) fn new(rule: impl Rule, inner: S) -> Self {
-        let limit = Self::over(inner, rule, |_, _| None);
-        adjacency::announce::<Self>(|service| service.downcast_ref().map(|limit: &Self| limit.run.clone()));
-        limit
+        adjacency::announce::<Self>(|service| service.downcast_mut().and_then(Self::run));
+        Self::over(inner, rule, None)
     }
 
-    fn over(inner: S, rule: impl Rule, target: impl FnOnce(&S, bool) -> Option<Target>) -> Self {
-        let below = adjacency::run_of(&inner);
-        let level = Level { rule: Box::new(rule), target: target(&inner, below.is_none()) };
-        Self { run: Run::new(level, below.as_deref()), inner, is_bottom: below.is_none() }
+    fn over(mut inner: S, rule: impl Rule, target: Option<Target>) -> Self {
+        let level = Level { rule: Box::new(rule), target };
+        let Some(run) = adjacency::run_of(&mut inner) else { return Self { run: Some(Run::new(level, None)), inner } };
+        *run = Run::new(level, Some(run));
+        Self { run: None, inner }
+    }
+
+    fn run(&mut self) -> Option<&mut Arc<Run>> {
+        self.run.as_mut().or_else(|| adjacency::run_of(&mut self.inner))
     }
 }
 
 impl<S: 'static> Resend<S> {
     /// Later attempts go to `inner` as well.
-    pub(crate) fn to_inner(rule: impl Rule, inner: S) -> Self
+    pub(crate) fn to_inner(rule: impl Rule, mut inner: S) -> Self
     where
         S: HttpService + Clone + Send,
     {
-        Self::announced(Limit::over(inner, rule, |inner, is_bottom| {
-            let kind = if is_bottom { TargetKind::ForeignInner } else { TargetKind::RestOfRun };
-            Some(Target { service: Mutex::new(boxed(inner.clone())), kind })
-        }))
+        let kind = adjacency::run_of(&mut inner).map_or(TargetKind::ForeignInner, |_| TargetKind::RestOfRun);
+        // Cloned before this layer joins the run, so the clone has only the rest of it.
+        let target = Target { service: Mutex::new(boxed(inner.clone())), kind };
+        Self::over(inner, rule, target)
     }
 
     pub(crate) fn to_fallback(rule: impl Rule, inner: S, fallback: BoxedService) -> Self {
-        let target = Target { service: Mutex::new(fallback), kind: TargetKind::Fallback };
-        Self::announced(Limit::over(inner, rule, |_, _| Some(target)))
+        Self::over(inner, rule, Target { service: Mutex::new(fallback), kind: TargetKind::Fallback })
     }
 
-    fn announced(limit: Limit<S>) -> Self {
-        adjacency::announce::<Self>(|service| service.downcast_ref().map(|resend: &Self| resend.0.run.clone()));
-        Self(limit)
+    fn over(inner: S, rule: impl Rule, target: Target) -> Self {
+        adjacency::announce::<Self>(|service| service.downcast_mut().and_then(|resend: &mut Self| resend.0.run()));
+        Self(Limit::over(inner, rule, Some(target)))
     }
 
     /// Puts a layer on top without changing the service's type. `Client` builds its stack this way.
     pub(crate) fn absorb(self, layer: impl Layer<Self, Service: Layered<Self>>) -> Self {
-        let Limit { run, inner: Self(below), .. } = layer.layer(self).into_limit();
-        Self(Limit { run, ..below })
+        layer.layer(self).into_limit().inner
     }
 }
 
@@ -96,32 +95,15 @@ impl<S> Layered<S> for Resend<S> {
     }
 }
 
-type Pass<S, B> = fn(&mut Limit<S>, Arc<Run>, Request<B>) -> ResponseFuture;
+type Pass<S, B> = fn(&mut Limit<S>, Request<B>) -> ResponseFuture;
 
 impl<S> Limit<S> {
-    #[inline(always)]
-    fn whole_run(&self) -> Arc<Run> {
-        PASSING.take().unwrap_or_else(|| self.run.clone())
-    }
-
-    #[inline(always)]
-    fn pass<B: 'static>(&mut self, run: Arc<Run>, request: Request<B>) -> ResponseFuture
-    where
-        S: HttpService<B>,
-    {
-        // Only a future of ours can be passed up as it is.
-        if self.is_bottom || TypeId::of::<S::Future>() != TypeId::of::<ResponseFuture>() {
-            return self.apply(run, request);
-        }
-        PASSING.set(Some(run));
-        cast(self.inner.call(request)).unwrap_or_else(|_| unreachable!("the type was checked"))
-    }
-
     #[inline(never)]
-    fn apply<B: 'static>(&mut self, run: Arc<Run>, request: Request<B>) -> ResponseFuture
+    fn apply<B: 'static>(&mut self, request: Request<B>) -> ResponseFuture
     where
         S: HttpService<B>,
     {
+        let run = self.run.clone().expect("only the bottom of a run applies it");
         let (mut head, mut body) = request.into_parts();
         // Allocated first and filled in place: its parts are large enough for copying them to show.
         let space = Box::new_uninit();
@@ -150,7 +132,13 @@ impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Limit<S> {
 
     #[inline(always)]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        self.pass(self.whole_run(), request)
+        // The second test is implied, but the compiler can make it.
+        match &self.run {
+            None if TypeId::of::<S::Future>() == TypeId::of::<ResponseFuture>() => {
+                cast(self.inner.call(request)).unwrap_or_else(|_| unreachable!("the type was checked"))
+            }
+            _ => self.apply(request),
+        }
     }
 }
 
@@ -166,13 +154,11 @@ impl<S: HttpService + Clone + 'static, B: HttpBody> Service<Request<B>> for Rese
 
     #[inline(always)]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        // Taken first, since wrapping a body runs its code.
-        let run = self.0.whole_run();
         // A request that has its `Body` already is not taken apart, which would copy it.
-        let pass: Pass<S, Body> = Limit::pass;
+        let pass: Pass<S, Body> = Limit::call;
         let future = match cast::<Pass<S, B>, _>(pass) {
-            Ok(pass) => pass(&mut self.0, run, request),
-            Err(pass) => pass(&mut self.0, run, request.map(Body::new)),
+            Ok(pass) => pass(&mut self.0, request),
+            Err(pass) => pass(&mut self.0, request.map(Body::new)),
         };
         if WAS_HELD.replace(false) {
             // Dropping the readied instance gives back any permit that it holds.
@@ -184,7 +170,10 @@ impl<S: HttpService + Clone + 'static, B: HttpBody> Service<Request<B>> for Rese
 
 impl<S: fmt::Debug> fmt::Debug for Limit<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Layered").field(&self.run.levels[0].rule).field(&self.inner).finish()
+        let Some(run) = &self.run else { return self.inner.fmt(f) };
+        let mut layered = f.debug_tuple("Layered");
+        run.levels.iter().for_each(|level| _ = layered.field(&level.rule));
+        layered.field(&self.inner).finish()
     }
 }
 

@@ -3,6 +3,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 
 use super::Dispatch;
+use crate::nanos::Nanos;
 use crate::{Deadline, grpc};
 
 const TIMEOUT: &str = "x-request-timeout-ms";
@@ -73,30 +74,27 @@ impl Signals {
     /// Writes an attempt's headers. A transport calls it just before sending.
     pub fn write<B>(&self, dispatch: &Dispatch, request: &mut Request<B>) {
         let standing = dispatch.standing();
+        let is_retry = standing.earlier_attempts > 0 || standing.serves_a_retry;
+        let time_left = standing.time_left.filter(|_| self.deadline);
+        if time_left.is_none() && !is_retry {
+            return;
+        }
         let headers = request.headers_mut();
         let is_grpc = grpc::is_grpc(headers);
-        // A full header map takes no more. The request is worth more than its signals.
-        let set = |headers: &mut HeaderMap, name, value| drop(headers.try_insert::<HeaderName>(name, value));
-
-        // gRPC servers apply the timeout to the whole stream, which a headers-only deadline does not bound.
-        if let Some(left) = standing.time_left.filter(|_| self.deadline && (!is_grpc || standing.covers_body)) {
-            if is_grpc {
-                let stated = super::grpc_timeout(headers);
-                set(
-                    headers,
-                    grpc::TIMEOUT.clone(),
-                    grpc::format_timeout(stated.map_or(left, |stated| stated.min(left))),
-                );
-            } else {
-                let left = headers.get(&TIMEOUT_NAME).and_then(parse_millis).map_or(left, |stated| stated.min(left));
-                set(headers, TIMEOUT_NAME.clone(), (left.as_nanos().div_ceil(1_000_000) as u64).into());
+        match time_left {
+            Some(left) if !is_grpc => shorten(headers, &TIMEOUT_NAME, left, parse_millis, format_millis),
+            // gRPC servers apply the timeout to the whole stream, which a headers-only deadline does not bound.
+            Some(left) if standing.covers_body => {
+                shorten(headers, &grpc::TIMEOUT, left, grpc::parse_timeout, grpc::format_timeout);
             }
+            _ => {}
         }
+        // A full header map takes no more. The request is worth more than its signals.
         if is_grpc && standing.earlier_attempts > 0 {
-            set(headers, grpc::PREVIOUS_ATTEMPTS.clone(), standing.earlier_attempts.into());
+            _ = headers.try_insert(&grpc::PREVIOUS_ATTEMPTS, standing.earlier_attempts.into());
         }
-        if let Some((is_retry, _)) = self.marks().filter(|_| standing.earlier_attempts > 0 || standing.serves_a_retry) {
-            set(headers, is_retry.clone(), TRUE);
+        if let Some((mark, _)) = self.marks().filter(|_| is_retry) {
+            _ = headers.try_insert(mark, TRUE);
         }
     }
 
@@ -143,8 +141,29 @@ impl Signals {
     }
 }
 
+/// States `left` in a header, unless that states less already.
+#[inline]
+fn shorten(
+    headers: &mut HeaderMap,
+    name: &HeaderName,
+    left: Duration,
+    parse: impl Fn(&HeaderValue) -> Option<Duration>,
+    format: impl Fn(Duration) -> HeaderValue,
+) {
+    // Few requests have one, and to look first would hash the name twice.
+    if let Ok(Some(stated)) = headers.try_insert(name, format(left))
+        && let Some(less) = parse(&stated).filter(|&stated| stated < left)
+    {
+        _ = headers.try_insert(name, format(less));
+    }
+}
+
 fn is_set(headers: &HeaderMap, mark: &HeaderName) -> bool {
     headers.get(mark).is_some_and(|value| value == "1" || value.as_bytes().eq_ignore_ascii_case(b"true"))
+}
+
+fn format_millis(time: Duration) -> HeaderValue {
+    Nanos::from(time).0.div_ceil(1_000_000).into()
 }
 
 /// Whole or fractional milliseconds.
