@@ -43,6 +43,19 @@ pub fn request(headers: usize, body_bytes: usize) -> impl FnMut() -> Request<Ful
     move || request.clone()
 }
 
+/// Gives requests like those of [`request`], whose header maps have the room that a builder or a server leaves.
+/// A clone's has none, so adding a header to it moves all the others.
+pub fn roomy_request(headers: usize, body_bytes: usize) -> impl FnMut() -> Request<Full<Bytes>> + Send + 'static {
+    let mut headless = request(headers, body_bytes)();
+    let headers = std::mem::take(headless.headers_mut());
+    move || {
+        let mut request = headless.clone();
+        request.headers_mut().reserve(headers.len());
+        headers.iter().for_each(|(name, value)| _ = request.headers_mut().append(name, value.clone()));
+        request
+    }
+}
+
 /// The bare service: it is pending once, as a real one is, and then answers 200.
 #[derive(Clone, Copy, Debug)]
 pub struct Upstream;

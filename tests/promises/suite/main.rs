@@ -12,5 +12,6 @@ mod oracle;
 mod orders;
 mod retry_after;
 mod retry_policy;
+mod reuse;
 mod support;
 mod table;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use breadth_bench::Case;
 use http::{HeaderName, Request, Response, StatusCode};
 use surefoot::{Body, FallbackLayer, IdempotencyKeyLayer, Provider};
-use surefoot_bench::{Subject, Upstream, five_layers, tower_stack};
+use surefoot_bench::{Subject, Upstream, five_layers, request, roomy_request, tower_stack};
 use surefoot_dedupe::{DedupeLayer, MemoryStore};
 use surefoot_pool::{Balance, Node, PassiveChecks, Pool};
 use tower::balance::p2c;
@@ -18,7 +18,7 @@ use tower::{Layer, ServiceExt};
 use tower_resilience::router::WeightedRouter;
 
 use crate::table::WITHOUT;
-use crate::{Req, Table, answering, copies, get, peers, post};
+use crate::{Req, Table, Timed, answering, copies, get, peers, post};
 
 const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
@@ -29,7 +29,10 @@ pub(crate) fn each(table: &Table) {
         let client = breadth_bench::policy().fallback(FallbackLayer::new(Upstream)).build(Upstream);
         peers::beside_stacks(copies(client.expect("the policy is valid"), &get()), &get())
     });
-    table.row("Keys added to the five layers, 1 KiB POST, beside tower's stack", async { keys() });
+    table.row("Keys added to the five layers, 1 KiB POST, beside tower's stack", async {
+        keys(|| roomy_request(8, 1024))
+    });
+    table.row("Keys, the same with a header map that is full", async { keys(|| request(8, 1024)) });
 
     table.row("Pool of 4, round robin", async {
         let router = (0..NODES).fold(WeightedRouter::builder(), |router, _| router.route(Upstream, 1)).build();
@@ -42,7 +45,7 @@ pub(crate) fn each(table: &Table) {
         pool_beside(Balance::LeastLoaded, ("tower", copies(Buffer::new(balance, 1024), &get())))
     });
     table.row("Pool of 4 added to the five layers, beside tower's stack", async {
-        added(copies(five_layers(pool(Balance::RoundRobin)), &get()), &get())
+        added(five_layers(pool(Balance::RoundRobin)), || request(8, 0))
     });
 
     table.row("Dedupe, 1 KiB POST with no key", dedupe(false, |_| None));
@@ -55,23 +58,23 @@ pub(crate) fn each(table: &Table) {
 }
 
 /// What a feature adds to the five layers. No peer has it, so tower's stack is a yardstick.
-fn added(with: Subject, request: &Req) -> Case {
+fn added<M: FnMut() -> Req + Send + 'static>(with: impl Timed<Req, Body>, requests: fn() -> M) -> Case {
     vec![
-        ("bare", copies(Upstream, request)),
-        ("surefoot", with),
-        (WITHOUT, copies(five_layers(Upstream), request)),
-        ("tower", copies(tower_stack(Upstream), request)),
+        ("bare", answering(StatusCode::OK, Upstream, requests)),
+        ("surefoot", answering(StatusCode::OK, with, requests)),
+        (WITHOUT, answering(StatusCode::OK, five_layers(Upstream), requests)),
+        ("tower", answering(StatusCode::OK, tower_stack(Upstream), requests)),
     ]
 }
 
-fn keys() -> Case {
+fn keys<M: FnMut() -> Req + Send + 'static>(requests: fn() -> M) -> Case {
     // Only once, so that the check is not counted as a cost of keying.
     static CHECK: Once = Once::new();
     let upstream = ServiceExt::<Request<Body>>::map_request(Upstream, |request: Request<Body>| {
         CHECK.call_once(|| assert!(request.headers().contains_key(KEY)));
         request
     });
-    added(copies(five_layers(IdempotencyKeyLayer::new(Provider::stripe_v1()).layer(upstream)), &post()), &post())
+    added(five_layers(IdempotencyKeyLayer::new(Provider::stripe_v1()).layer(upstream)), requests)
 }
 
 fn pool(balance: Balance) -> Pool {

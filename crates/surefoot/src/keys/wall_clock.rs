@@ -21,8 +21,8 @@ impl WallClock {
         self.0.as_ref().map_or_else(SystemTime::now, |now| now())
     }
 
-    /// A reading from shortly before `moment`, which is about now. A key that is dated by it can only seem
-    /// older than it is, which is the safe side, and a busy thread is spared a look at the clock for each.
+    /// A reading from shortly before `moment`, which is about now. It spares a busy thread a look at the
+    /// clock for each key. A key that is dated by it seems a little older than it is, which is the safe side.
     #[inline]
     pub(super) fn just_before(&self, moment: Instant) -> SystemTime {
         match LAST.get() {
@@ -40,5 +40,20 @@ impl WallClock {
 impl fmt::Debug for WallClock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.0.is_some() { "custom" } else { "system" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reading_is_reused_only_just_after_it_was_taken() {
+        let (clock, then) = (WallClock::default(), Instant::now() + Duration::from_secs(1));
+        let is_reused = |moment| {
+            LAST.set(Some((SystemTime::UNIX_EPOCH, then, then + REUSED_FOR)));
+            clock.just_before(moment) == SystemTime::UNIX_EPOCH
+        };
+        assert_eq!([then - REUSED_FOR, then, then + REUSED_FOR].map(is_reused), [false, true, false]);
     }
 }
