@@ -19,6 +19,8 @@ use crate::{Body, Error, ErrorKind, HttpBody, Phase};
 /// Keeps the time for one attempt, and notes how it ends.
 pub(crate) struct Guard {
     wake_at: Nanos,
+    /// Whether a moment has passed at which it was not yet time to cut the attempt off.
+    has_woken: bool,
     deadline: Nanos,
     body_deadline: Nanos,
     /// What calls made from inside the attempt inherit.
@@ -44,6 +46,7 @@ impl Guard {
         let nested_by = scope.nested_by(wake_at, started);
         Ok(Self {
             wake_at,
+            has_woken: false,
             deadline: scope.deadline,
             body_deadline: scope.body_deadline,
             nested_by,
@@ -51,6 +54,16 @@ impl Guard {
             timer: Timer::default(),
             span: state.trace.attempt(at.attempt),
         })
+    }
+
+    /// Has the task polled at `moment` too, after which the guard [has woken](Self::has_woken).
+    pub(crate) fn wake_by(&mut self, moment: Nanos) {
+        self.wake_at = self.wake_at.min(moment);
+    }
+
+    #[inline]
+    pub(crate) fn has_woken(&self) -> bool {
+        self.has_woken
     }
 
     #[inline(always)]
@@ -131,7 +144,7 @@ impl Guard {
             _ => ((deadline, ErrorKind::Deadline), Phase::Unknown),
         };
         if cutoff > self.wake_at {
-            self.wake_at = cutoff;
+            (self.wake_at, self.has_woken) = (cutoff, true);
             return None;
         }
         // Under the same lock as reading the phase, so that an unsent request stays unsent.

@@ -182,6 +182,10 @@ impl State {
         self.by_method.declared(pinned.or(scope.declared))
     }
 
+    pub(crate) fn may_hedge(&self, at: Position) -> bool {
+        self.safety(self.scope(at)) != Safety::Write && !self.is_upgrade
+    }
+
     pub(crate) fn is_read(&self) -> bool {
         self.scopes.iter().all(|scope| self.safety(scope) == Safety::Read)
     }

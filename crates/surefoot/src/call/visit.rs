@@ -108,11 +108,11 @@ impl Visit {
 
     /// Notes what came back to the run, and lets it leave if `is_over` says so, under one lock.
     #[inline]
-    pub(crate) fn settle(&mut self, answer: &mut Answer, is_over: impl FnOnce(Ending) -> bool) -> bool {
+    pub(crate) fn settle(&mut self, answer: &mut Answer, is_over: impl FnOnce(&State, Ending) -> bool) -> bool {
         let mut lock = None;
         let state = self.record.state(&mut lock);
         let ending = state.settle_answer(self.at, answer);
-        let is_over = is_over(ending);
+        let is_over = is_over(state, ending);
         if is_over && self.stamps_report {
             stamp(state, &mut self.owns_call, answer, ending);
         }

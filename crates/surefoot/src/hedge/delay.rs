@@ -42,12 +42,12 @@ impl Delay {
         }
     }
 
-    pub(super) fn current(&self) -> Nanos {
+    pub(crate) fn current(&self) -> Nanos {
         Nanos(self.current.load(Relaxed))
     }
 
     /// Notes whether a call outlasted the delay, and returns whether a hedge is still worth it.
-    pub(super) fn note_slow(&self, is_slow: bool) -> bool {
+    pub(crate) fn note_slow(&self, is_slow: bool) -> bool {
         let before = self.slow_share.load(Relaxed);
         let share = before - before / MEMORY + if is_slow { ALL / MEMORY } else { 0 };
         if share != before {
@@ -57,7 +57,7 @@ impl Delay {
     }
 
     /// `latency` is asked for only if a percentile is tracked.
-    pub(super) fn note_latency(&self, latency: impl FnOnce() -> Nanos) {
+    pub(crate) fn note_latency(&self, latency: impl FnOnce() -> Nanos) {
         let Some(Latencies { percentile, samples, seen }) = &self.tracked else { return };
         let index = seen.fetch_add(1, Relaxed);
         samples[index % WINDOW].store(latency().0, Relaxed);

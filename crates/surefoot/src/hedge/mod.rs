@@ -86,7 +86,7 @@ impl Rule for HedgeLayer {
         Ok(())
     }
 
-    fn hedge(&self) -> Option<&Delay> {
+    fn hedge(&self) -> Option<&Arc<Delay>> {
         Some(&self.delay)
     }
 }

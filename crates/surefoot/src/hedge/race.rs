@@ -13,7 +13,7 @@ use crate::{Decision, Ending, events};
 
 /// Runs the first attempt, and a second beside it if the first is slow.
 pub(crate) async fn race(call: Resending, first: BoxFuture<'static, Answer>) -> Answer {
-    match call.hedge_delay().filter(|_| call.may_hedge()) {
+    match call.hedge_delay().filter(|_| call.record().lock().may_hedge(call.at)) {
         Some(delay) => hedged(&call, delay, first).await,
         None => first.await,
     }

@@ -39,13 +39,8 @@ impl Resending {
         self.level.target.as_ref().expect("only a layer with a target re-sends")
     }
 
-    pub(crate) fn hedge_delay(&self) -> Option<&crate::hedge::Delay> {
+    pub(crate) fn hedge_delay(&self) -> Option<&Arc<crate::hedge::Delay>> {
         self.level.rule.hedge()
-    }
-
-    pub(crate) fn may_hedge(&self) -> bool {
-        let state = self.record().lock();
-        state.safety(state.scope(self.at)) != crate::Safety::Write && !state.is_upgrade
     }
 
     /// Sends the request again for as long as the rule and the gate agree to.

@@ -7,6 +7,7 @@
 mod adjacency;
 mod future;
 mod passage;
+mod relay;
 mod service;
 
 use std::fmt;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 pub use self::future::ResponseFuture;
 pub use self::service::{Limit, Resend};
 use crate::call::{Entry, Limits, Position, State};
+use crate::hedge::Delay;
 use crate::http_service::{Answer, BoxedService};
 use crate::resend::{Plan, Resending};
 use crate::{Error, Facts, Reason};
@@ -60,7 +62,7 @@ pub(crate) trait Rule: fmt::Debug + Send + Sync + 'static {
     }
 
     /// How long an attempt may run before a second is started beside it.
-    fn hedge(&self) -> Option<&crate::hedge::Delay> {
+    fn hedge(&self) -> Option<&Arc<Delay>> {
         None
     }
 }
@@ -92,7 +94,7 @@ struct Run {
     /// What passing through all of them adds to a position.
     descent: Position,
     resends: bool,
-    hedges: bool,
+    hedges: Vec<Arc<Delay>>,
     limits: Limits,
     readers: Vec<Arc<Level>>,
 }
@@ -104,7 +106,7 @@ impl Run {
         Arc::new(Self {
             descent: descent(&levels),
             resends: levels.iter().any(|level| level.target.is_some()),
-            hedges: levels.iter().any(|level| level.rule.hedge().is_some()),
+            hedges: levels.iter().filter_map(|level| level.rule.hedge()).cloned().collect(),
             limits: levels.iter().fold(Limits::default(), |above, level| above.and(&level.rule.limits())),
             readers: levels.iter().filter(|level| level.rule.reads_requests()).cloned().collect(),
             levels,

@@ -8,6 +8,7 @@ use http::Response;
 use http::request::Parts;
 use tower::BoxError;
 
+use super::relay::Relay;
 use super::{Run, TargetKind, descent};
 use crate::call::{Entry, Guard, Visit};
 use crate::http_service::Answer;
@@ -31,7 +32,8 @@ enum Snapshot {
 
 enum Stage {
     First(Guard),
-    Later(BoxFuture<'static, Answer>),
+    /// The layers have their turn. With a relay, the first attempt is still running.
+    Later(BoxFuture<'static, Answer>, Option<Box<Relay>>),
     Done,
 }
 
@@ -62,7 +64,11 @@ impl Passage {
                 find_holder(run, entry)
             });
             refusal.map(Setback::Refused).or(holder.map(Setback::HeldBy)).or_else(|| {
-                Guard::new(entry.state, *entry.at).map(|guard| *stage = Stage::First(guard)).err().map(Setback::Refused)
+                let guard = Guard::new(entry.state, *entry.at).map(|mut guard| {
+                    run.hedges.iter().for_each(|delay| guard.wake_by(entry.now() + delay.current()));
+                    *stage = Stage::First(guard);
+                });
+                guard.err().map(Setback::Refused)
             })
         });
         match setback {
@@ -89,9 +95,15 @@ impl Passage {
         E: Into<BoxError> + 'static,
     {
         let (Stage::First(guard), Some(future)) = (&mut self.stage, first.as_mut().as_pin_mut()) else {
-            return self.poll_later(cx);
+            return self.poll_beside(first, cx);
         };
-        let mut answer = ready!(guard.poll(future, &self.visit.record, self.visit.at, cx));
+        let Poll::Ready(mut answer) = guard.poll(future, &self.visit.record, self.visit.at, cx) else {
+            if !guard.has_woken() || self.run.hedges.is_empty() {
+                return Poll::Pending;
+            }
+            self.start_race();
+            return self.poll_beside(first, cx);
+        };
         // A failed attempt's future may ask how it ended. After a success it only holds the record.
         if answer.as_ref().is_ok_and(|response| response.status().is_success()) {
             first.set(None);
@@ -105,17 +117,25 @@ impl Passage {
     /// Notes the first attempt's answer, and lets it leave if no layer has anything to decide.
     fn settle(&mut self, answer: &mut Answer) -> bool {
         self.stage = Stage::Done;
-        self.visit.settle(answer, |ending| ending.is_success() || !self.run.resends)
+        let (run, at) = (&self.run, self.visit.at);
+        self.visit.settle(answer, |state, ending| {
+            // After a failure, or once it is slow, the race takes these notes.
+            for delay in run.hedges.iter().filter(|_| ending.is_success() && state.may_hedge(at)) {
+                delay.note_slow(false);
+                delay.note_latency(|| state.now() - state.attempt(at).started);
+            }
+            ending.is_success() || !run.resends
+        })
     }
 
     #[cold]
     fn recover(&mut self, answer: Answer, cx: &mut Context<'_>) -> Poll<Answer> {
-        self.stage = self.ascend(self.run.levels.len(), std::future::ready(answer).boxed());
+        self.stage = Stage::Later(self.ascend(self.run.levels.len(), std::future::ready(answer).boxed()), None);
         self.poll_later(cx)
     }
 
     fn poll_later(&mut self, cx: &mut Context<'_>) -> Poll<Answer> {
-        let Stage::Later(later) = &mut self.stage else { panic!("polled after completion") };
+        let Stage::Later(later, _) = &mut self.stage else { panic!("polled after completion") };
         let mut answer = ready!(later.poll_unpin(cx));
         self.stage = Stage::Done;
         self.visit.leave(&mut answer);
@@ -125,34 +145,57 @@ impl Passage {
     #[cold]
     fn refuse(&mut self, error: Error) -> Stage {
         let mut answer = Err(error);
-        self.visit.settle(&mut answer, |_| false);
-        self.ascend(self.run.levels.len(), std::future::ready(answer).boxed())
+        self.visit.settle(&mut answer, |_, _| false);
+        Stage::Later(self.ascend(self.run.levels.len(), std::future::ready(answer).boxed()), None)
     }
 
     /// The layer at `level` waits, and then sends the first attempt as it would a later one.
     #[cold]
     fn hold(&mut self, level: usize) -> Stage {
         let held = self.resending(level).map(|call| call.hold().boxed());
-        self.ascend(level, held.expect("a holder has a target and a snapshot"))
+        Stage::Later(self.ascend(level, held.expect("a holder has a target and a snapshot")), None)
     }
 
-    /// A hedge has to watch the first attempt, so here that too goes the way of later ones.
-    pub(super) fn race<F, B, E>(&mut self, first: F)
-    where
-        F: Future<Output = Result<Response<B>, E>> + Send + 'static,
-        B: HttpBody,
-        E: Into<BoxError> + 'static,
-    {
+    /// A hedge may be due, so the layers get their turn before the first attempt has ended.
+    #[cold]
+    fn start_race(&mut self) {
         if let Stage::First(guard) = std::mem::replace(&mut self.stage, Stage::Done) {
-            let first = guard.watch(first, self.visit.record.clone(), self.visit.at).boxed();
-            self.stage = self.ascend(self.run.levels.len(), first);
+            let (relay, stand_in) = Relay::new(guard);
+            self.stage = Stage::Later(self.ascend(self.run.levels.len(), stand_in), Some(Box::new(relay)));
         }
     }
 
+    /// Polls the layers, and the first attempt for as long as they wait for it.
+    #[cold]
+    fn poll_beside<F, B, E>(&mut self, mut first: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Poll<Answer>
+    where
+        F: Future<Output = Result<Response<B>, E>>,
+        B: HttpBody,
+        E: Into<BoxError> + 'static,
+    {
+        let Visit { record, at, .. } = &self.visit;
+        if let Stage::Later(_, slot) = &mut self.stage
+            && let (Some(relay), Some(future)) = (slot.as_mut(), first.as_mut().as_pin_mut())
+            && let Poll::Ready(mut answer) = relay.guard.poll(future, record, *at, cx)
+        {
+            record.lock().settle_answer(*at, &mut answer);
+            first.set(None);
+            slot.take().expect("it was just used").pass_on(answer);
+        }
+        let answer = self.poll_later(cx);
+        match &mut self.stage {
+            Stage::Later(_, Some(relay)) if !relay.is_abandoned() => return answer,
+            Stage::Later(_, slot) => *slot = None,
+            _ => {}
+        }
+        first.set(None);
+        answer
+    }
+
     /// Gives each of the first `levels` layers its turn with the answer, from the bottom up.
-    fn ascend(&mut self, levels: usize, answer: BoxFuture<'static, Answer>) -> Stage {
+    fn ascend(&mut self, levels: usize, answer: BoxFuture<'static, Answer>) -> BoxFuture<'static, Answer> {
         let calls: Vec<_> = (0..levels).filter_map(|level| self.resending(level)).collect();
-        Stage::Later(ascend(calls, answer))
+        ascend(calls, answer)
     }
 
     fn resending(&mut self, level: usize) -> Option<Resending> {

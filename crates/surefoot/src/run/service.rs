@@ -113,7 +113,6 @@ impl<S> Limit<S> {
         passage.enter(&mut head, (&mut body as &mut dyn Any).downcast_mut());
         match passage.inside() {
             None => WAS_HELD.set(passage.run.resends),
-            Some(_inside) if passage.run.hedges => passage.race(self.inner.call(Request::from_parts(head, body))),
             Some(_inside) => first.set(Some(self.inner.call(Request::from_parts(head, body)))),
         }
         ResponseFuture(in_flight)
