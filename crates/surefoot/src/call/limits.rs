@@ -1,3 +1,4 @@
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use super::{Entry, State};
@@ -78,7 +79,8 @@ impl Limits {
         scope.useful_attempt = scope.useful_attempt.max(self.useful_attempt);
         scope.retry_by = scope.retry_by.min(now + self.retry_time);
         scope.longest_wait = scope.longest_wait.min(self.longest_wait);
-        scope.cap = least(scope.cap, self.attempts.map(|attempts| scope.first_attempt + attempts));
+        scope.cap =
+            least(scope.cap, self.attempts.and_then(|attempts| NonZeroU32::new(scope.first_attempt + attempts)));
         scope.budgets.add(&self.budgets, spare_budgets);
         if let Some(reserve) = self.reserve {
             scope.has_reserve = true;

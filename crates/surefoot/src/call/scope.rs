@@ -1,3 +1,5 @@
+use std::num::NonZeroU32;
+
 use http::StatusCode;
 
 use super::Budgets;
@@ -29,11 +31,12 @@ pub(crate) struct Scope {
     pub(crate) resends: bool,
     pub(crate) declared: Option<Safety>,
     /// The most attempts that the whole call may reach.
-    pub(crate) cap: Option<u32>,
+    pub(crate) cap: Option<NonZeroU32>,
     pub(crate) budgets: Budgets,
     pub(crate) destination: u64,
     /// The depth of the last fallback that left this scope.
     pub(crate) left_at: Option<u16>,
+    pub(crate) key: Option<Box<Key>>,
     rare: Option<Box<Rare>>,
 }
 
@@ -47,7 +50,6 @@ pub(crate) struct Rare {
     /// Whether a hop further down has already retried.
     pub(crate) retried_below: bool,
     pub(crate) cooling: Option<Cooling>,
-    pub(crate) key: Option<Key>,
 }
 
 impl Scope {
@@ -68,6 +70,7 @@ impl Scope {
         budgets: Budgets::NONE,
         destination: 0,
         left_at: None,
+        key: None,
         rare: None,
     };
 
@@ -99,11 +102,11 @@ impl Scope {
     }
 
     pub(crate) fn key(&self) -> Option<&Key> {
-        self.rare()?.key.as_ref()
+        self.key.as_deref()
     }
 
     pub(crate) fn key_mut(&mut self) -> Option<&mut Key> {
-        self.rare.as_mut()?.key.as_mut()
+        self.key.as_deref_mut()
     }
 
     pub(crate) fn cooling(&self) -> Option<&Cooling> {

@@ -139,6 +139,7 @@ impl State {
         } = self;
         let ([attempt], [scope]) = (&mut attempts[..], &mut scopes[..]) else { return false };
         *spare_budgets = std::mem::take(&mut scope.budgets);
+        scope.key.take().into_iter().for_each(Key::keep_as_spare);
         *scope = Scope::BLANK;
         *attempt = Tried::FIRST;
         *trace = Trace::NONE;

@@ -1,5 +1,7 @@
 //! A write's identity within one call.
 
+use std::sync::Arc;
+
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use tokio::time::Instant;
 
@@ -11,6 +13,11 @@ use super::{Fingerprint, Operation, Provider, Recovery, Retention};
 use crate::Outcome;
 use crate::call::Entry;
 use crate::nanos::Nanos;
+use crate::spares::Spares;
+
+thread_local! {
+    static SPARES: Spares<Box<Key>> = const { Spares::new() };
+}
 
 pub(crate) struct Key {
     pub(super) provider: Provider,
@@ -66,13 +73,31 @@ fn take_up(entry: &mut Entry<'_>, Attached(operation, provider): Attached) {
         turn: Some(turn),
     };
     entry.state.is_eventful = true;
+    entry.scope().key = Some(Box::new(key));
     let rare = entry.scope().rare_mut();
-    (rare.key, rare.not_before) = (Some(key), rare.not_before.max(not_before));
+    rare.not_before = rare.not_before.max(not_before);
 }
 
 impl Key {
     #[inline]
-    pub(super) fn new(provider: Provider, value: Value, now: Instant) -> Self {
+    pub(super) fn new(provider: &Provider, value: Value, now: Instant) -> Box<Self> {
+        match Spares::take(&SPARES).filter(|spare| Arc::ptr_eq(&spare.provider.0, &provider.0)) {
+            Some(mut spare) => {
+                *spare = Self::unsent(spare.provider, value, now);
+                spare
+            }
+            None => Box::new(Self::unsent(provider.clone(), value, now)),
+        }
+    }
+
+    /// Leaves its room and its provider to a later key. An operation's turn must end now.
+    pub(crate) fn keep_as_spare(mut self: Box<Self>) {
+        (self.value, self.turn) = (None, None);
+        Spares::keep(&SPARES, self);
+    }
+
+    #[inline(always)]
+    fn unsent(provider: Provider, value: Value, now: Instant) -> Self {
         Self {
             age: Age::zero(provider.0.clock.just_before(now), now),
             provider,

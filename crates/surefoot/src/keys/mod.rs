@@ -69,7 +69,7 @@ impl IdempotencyKeyLayer {
             Some(None) => Ok(()),
             None => value::ensure(&self.provider, header, headers).map(|value| {
                 let now = entry.now().after(entry.state.start);
-                entry.scope().rare_mut().key = Some(Key::new(self.provider.clone(), value, now));
+                entry.scope().key = Some(Key::new(&self.provider, value, now));
             }),
         }
         .map_err(OperationError::InvalidKey)

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::{Either, poll_immediate, select};
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request};
 use tokio::time::{sleep_until, timeout_at};
 use tower::ServiceExt;
 use tower_service::Service;
@@ -71,7 +71,7 @@ impl Resending {
             Either::Right((prepared, _)) => prepared,
         }?;
         // Frees the failed response's connection.
-        *answer = Ok(Response::default());
+        *answer = Err(Error::bare(ErrorKind::Cancelled, Phase::Unknown));
         *answer = attempt.await;
         Ok(())
     }

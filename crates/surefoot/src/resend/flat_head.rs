@@ -8,6 +8,7 @@ use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderName, HeaderValue, Method, Request, Uri};
 
+use super::short_copy::short_copy;
 use crate::spares::Spares;
 
 /// Fields that each end in a line break, which none can hold: the method, scheme, authority and
@@ -109,35 +110,6 @@ fn write(mut out: &mut [u8], head: &Parts) -> Option<usize> {
 fn put<'a>(out: &'a mut [u8], field: &[u8], end: u8) -> Option<&'a mut [u8]> {
     let length = field.len();
     *out.get_mut(length)? = end;
-    let copy = &mut out[..length];
-    // Fields are so short that calling `memcpy` for each takes three times as long as this.
-    if length <= 16 {
-        if length >= 8 {
-            copy_ends::<8>(copy, field);
-        } else if length >= 4 {
-            copy_ends::<4>(copy, field);
-        } else if length >= 2 {
-            copy_ends::<2>(copy, field);
-        } else {
-            copy_ends::<1>(copy, field);
-        }
-    } else if length <= 32 {
-        copy_ends::<16>(copy, field);
-    } else if length <= 64 {
-        copy_ends::<32>(copy, field);
-    } else {
-        copy.copy_from_slice(field);
-    }
+    short_copy(&mut out[..length], field);
     Some(&mut out[length + 1..])
-}
-
-/// Copies between `N` and twice `N` bytes, in two moves of a fixed size that may overlap.
-#[inline(always)]
-fn copy_ends<const N: usize>(copy: &mut [u8], field: &[u8]) {
-    if let (Some(to), Some(from)) = (copy.first_chunk_mut::<N>(), field.first_chunk()) {
-        *to = *from;
-    }
-    if let (Some(to), Some(from)) = (copy.last_chunk_mut::<N>(), field.last_chunk()) {
-        *to = *from;
-    }
 }

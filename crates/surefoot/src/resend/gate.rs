@@ -128,7 +128,7 @@ fn repeat(
     let is_unprocessed_write = doubt == Outcome::NotProcessed && safety != Safety::Read;
     let backups = if is_unprocessed_write { at.for_unprocessed_writes } else { at.backups(safety).count };
     let held = if failure.is_none_or(|facts| facts.ending.is_outage()) { backups } else { 0 };
-    if scope.cap.map_or(state.retries >= 1, |cap| state.granted + held >= cap) {
+    if scope.cap.map_or(state.retries >= 1, |cap| state.granted + held >= cap.get()) {
         return Err(Reason::AttemptsSpent);
     }
     if !is_failover && !scope.budgets.iter().all(|budget| budget.withdraw(scope.destination, failure.is_none())) {
@@ -157,7 +157,7 @@ fn fall_back(state: &mut State, at: Position, now: Nanos, takes_uncertain_writes
     if !state.has_time_for_attempt(at, now) {
         return Err(Reason::NoTimeLeft);
     }
-    if scope.cap.is_some_and(|cap| state.granted >= cap) {
+    if scope.cap.is_some_and(|cap| state.granted >= cap.get()) {
         return Err(Reason::AttemptsSpent);
     }
     state.scope_mut(at).left_at = Some(at.depth);

@@ -8,6 +8,7 @@ mod flat_head;
 mod gate;
 mod hold;
 mod replay;
+mod short_copy;
 
 pub(crate) use self::again::Resending;
 pub(crate) use self::gate::Plan;

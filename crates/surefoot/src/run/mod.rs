@@ -7,7 +7,6 @@
 mod adjacency;
 mod future;
 mod passage;
-mod relay;
 mod service;
 
 use std::fmt;
