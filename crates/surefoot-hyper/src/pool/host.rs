@@ -1,6 +1,6 @@
 //! How a request gets a connection to one origin.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt,
@@ -8,7 +8,12 @@ use futures_util::{
 };
 use http::HeaderValue;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, task::JoinHandle, time::timeout};
+use tokio::{
+    runtime::{self, Handle},
+    sync::{Notify, Semaphore},
+    task::JoinHandle,
+    time::timeout,
+};
 
 use super::{Common, Lease, idle::Idle};
 use crate::{
@@ -20,6 +25,9 @@ use crate::{
 /// Keeps a very short idle timeout from spinning while its connection is busy.
 const SHORTEST_REVIEW: Duration = Duration::from_millis(50);
 
+/// Where new connections hang and old ones work, every request would leave a dial behind.
+const MOST_SPARE_DIALS: usize = 64;
+
 type Http2Dial = BoxFuture<'static, Result<Arc<Connection>, DialError>>;
 
 pub(crate) struct Host {
@@ -27,15 +35,18 @@ pub(crate) struct Host {
     pub(super) header: HeaderValue,
     idle: Mutex<Idle>,
     freed: Notify,
-    /// Weak, so that the dial ends when the last request stops waiting for it.
-    http2_dial: Mutex<Option<WeakShared<Http2Dial>>>,
+    spare_dials: Arc<Semaphore>,
+    /// Weak, so that a dial ends when the last request stops waiting for it. Each runtime has its
+    /// own, because a dial's timers panic once their runtime has shut down.
+    http2_dials: Mutex<HashMap<runtime::Id, WeakShared<Http2Dial>>>,
     pool: Arc<Common>,
 }
 
 impl Host {
     pub(super) fn new(origin: Origin, pool: Arc<Common>) -> Self {
         let (header, idle) = (origin.host_header(), Mutex::new(Idle::new(pool.limits)));
-        Self { origin, header, idle, freed: Notify::new(), http2_dial: Mutex::default(), pool }
+        let spare_dials = Arc::new(Semaphore::new(MOST_SPARE_DIALS));
+        Self { origin, header, idle, freed: Notify::new(), spare_dials, http2_dials: Mutex::default(), pool }
     }
 
     /// A connection that is free now, or else the host back.
@@ -55,9 +66,7 @@ impl Host {
         } else {
             match select(freed, self.clone().dial().boxed()).await {
                 Either::Left((connection, dial)) => {
-                    // Demand has outgrown the pool, so the dial is worth finishing.
-                    let host = self.clone();
-                    tokio::spawn(async move { drop(dial.await.map(|spare| Lease::new(spare, host))) });
+                    self.finish_for_pool(dial);
                     connection
                 }
                 Either::Right((dialled, _)) => dialled?,
@@ -93,12 +102,20 @@ impl Host {
         }
     }
 
+    /// Demand has outgrown the pool, so a dial is worth finishing though its request has gone ahead.
+    fn finish_for_pool(self: &Arc<Self>, dial: BoxFuture<'static, Result<Connection, DialError>>) {
+        let Ok(permit) = self.spare_dials.clone().try_acquire_owned() else { return };
+        let host = self.clone();
+        tokio::spawn(async move { drop((dial.await.map(|spare| Lease::new(spare, host)), permit)) });
+    }
+
     fn join_http2_dial(self: &Arc<Self>) -> Shared<Http2Dial> {
-        let mut current = self.http2_dial.lock();
-        let running = current.as_ref().and_then(WeakShared::upgrade).filter(|dial| dial.peek().is_none());
+        let (runtime, mut dials) = (Handle::current().id(), self.http2_dials.lock());
+        let running = dials.get(&runtime).and_then(WeakShared::upgrade).filter(|dial| dial.peek().is_none());
         running.unwrap_or_else(|| {
             let dial = self.clone().dial().map(|dialled| dialled.map(Arc::new)).boxed().shared();
-            *current = dial.downgrade();
+            dials.retain(|_, dial| dial.upgrade().is_some());
+            dials.extend(dial.downgrade().map(|dial| (runtime, dial)));
             dial
         })
     }

@@ -7,6 +7,7 @@ mod pool;
 mod proof;
 mod raw_http2;
 mod release;
+mod stress;
 mod support;
 mod table;
 mod timeouts;

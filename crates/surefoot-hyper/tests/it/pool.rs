@@ -9,9 +9,12 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{
+    FutureExt,
+    future::{join_all, poll_immediate},
+};
 use h2::Reason;
-use http::Uri;
+use http::{Request, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
 use surefoot::{Body, ErrorKind, Phase};
 use surefoot_hyper::{Builder, Transport, transport};
@@ -19,6 +22,7 @@ use surefoot_test::Script;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
+    runtime,
     sync::Semaphore,
     time::{Instant, sleep},
 };
@@ -104,6 +108,35 @@ async fn a_connection_in_mid_response_is_not_lent() {
     let _unfinished = transport.clone().oneshot(get(server.uri("/"))).await.unwrap();
     fetch(&transport, server.uri("/")).await;
     assert_eq!(server.connections(), 2);
+}
+
+#[tokio::test]
+async fn a_connection_is_reused_only_if_its_exchange_ended_in_good_order() {
+    for (method, response, is_reused) in [
+        ("GET", "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", true),
+        ("HEAD", "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n", true),
+        ("GET", "HTTP/1.0 200 OK\r\ncontent-length: 2\r\n\r\nok", false),
+        ("GET", "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n\r\nok", false),
+        ("GET", "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nokHTTP/1.1 500 Surplus\r\n\r\n", false),
+        // Answered while its own body is still to come.
+        ("POST", "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", false),
+    ] {
+        let ((listener, uri), transport) = (listen().await, transport());
+        let (_producer, endless) = streamed();
+        let body = if method == "POST" { endless } else { Body::empty() };
+        let request = Request::builder().method(method).uri(&uri).body(body).unwrap();
+        let (first, mut socket) = tokio::join!(transport.clone().oneshot(request), async {
+            let mut socket = listener.accept().await.unwrap().0;
+            answer(&mut socket, response.as_bytes()).await;
+            socket
+        });
+        assert_eq!(first.unwrap().into_body().bytes(2).await.unwrap(), if method == "HEAD" { "" } else { "ok" });
+        if is_reused {
+            tokio::join!(fetch(&transport, uri), answer(&mut socket, NO_CONTENT));
+        } else {
+            first_call(&transport, &listener, &uri, NO_CONTENT).await;
+        }
+    }
 }
 
 #[tokio::test]
@@ -210,6 +243,45 @@ async fn a_request_whose_dial_is_slow_takes_a_freed_connection_and_the_dial_is_k
     fetch(&transport, server.uri("/")).await;
     both().await;
     assert_eq!(dials(), 2);
+}
+
+#[tokio::test]
+async fn dials_that_hang_do_not_pile_up_behind_a_connection_that_works() {
+    let server = Script::new().serve().await.unwrap();
+    let (transport, gate, dials) = gated(Transport::builder(), 1);
+    for _ in 0..200 {
+        join_all([fetch(&transport, server.uri("/")), fetch(&transport, server.uri("/"))]).await;
+    }
+    // The test and the connector hold the gate too.
+    let hanging = Arc::strong_count(&gate) - 2;
+    assert!(dials() > 200 && hanging <= 64, "{hanging} of {} dials", dials());
+}
+
+#[test]
+fn a_call_does_not_depend_on_a_dial_in_a_runtime_that_shuts_down() {
+    let [leaving, staying] = [(); 2].map(|()| runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let server = staying.block_on(Script::new().serve_http2()).unwrap();
+    let (transport, gate, _) = gated(Protocol::Http2.builder(), 0);
+    let [mut first, mut second] = [(); 2].map(|()| transport.clone().oneshot(get(server.uri("/"))));
+    assert!(leaving.block_on(poll_immediate(&mut first)).is_none());
+    assert!(staying.block_on(poll_immediate(&mut second)).is_none());
+    drop((first, leaving));
+
+    assert!(staying.block_on(poll_immediate(&mut second)).is_none());
+    gate.add_permits(1);
+    staying.block_on(async { soon(second).await }).unwrap();
+}
+
+#[test]
+fn the_transport_outlives_the_runtime_of_its_connections() {
+    let serving = runtime::Runtime::new().unwrap();
+    for protocol in BOTH {
+        let (server, transport) = (serving.block_on(protocol.serve(&Script::new())), protocol.transport());
+        for _ in 0..2 {
+            runtime::Runtime::new().unwrap().block_on(fetch(&transport, server.uri("/")));
+        }
+        assert_eq!(server.connections(), 2);
+    }
 }
 
 #[tokio::test]

@@ -45,10 +45,13 @@ async fn call_twice(transport: &Transport, server: &Server) {
 #[tokio::test]
 async fn the_target_is_a_path_except_to_a_proxy_and_for_connect() {
     let (direct, proxy): (fn() -> _, fn() -> _) = (Connected::new, || Connected::new().proxy(true));
+    let whole_server = Uri::builder().scheme("http").authority("shop.invalid").path_and_query("*").build().unwrap();
     for (connected, request, line, host) in [
         (direct, Request::get("http://shop.invalid/a?b"), "GET /a?b", "shop.invalid"),
         (direct, Request::get("http://shop.invalid:81"), "GET /", "shop.invalid:81"),
         (direct, Request::get("http://shop.invalid:80?b"), "GET /?b", "shop.invalid"),
+        (direct, Request::get("http://ann:secret@[::1]:81/a"), "GET /a", "[::1]:81"),
+        (direct, Request::options(whole_server), "OPTIONS *", "shop.invalid"),
         (proxy, Request::get("http://shop.invalid/a?b"), "GET http://shop.invalid/a?b", "shop.invalid"),
         (direct, Request::connect("shop.invalid:22"), "CONNECT shop.invalid:22", "shop.invalid:22"),
         (proxy, Request::connect("http://shop.invalid:22/"), "CONNECT shop.invalid:22", "shop.invalid:22"),
