@@ -13,7 +13,7 @@ use crate::spares::Spares;
 
 /// A handle on one call's state. It is empty only before its call starts, and while it is dropped.
 ///
-/// With no weak references, one load tells a sole owner that it needs no lock.
+/// The last handle leaves the state as a spare. With no weak references, one load tells it that it is the last.
 #[derive(Clone, Default)]
 pub(crate) struct Record(Option<Arc<Shared>>);
 
@@ -47,16 +47,6 @@ impl Record {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
         self.shared().state.lock()
-    }
-
-    /// The state, which takes its lock into `guard` only if another handle exists.
-    #[inline(always)]
-    pub(super) fn state<'a, 'g>(&'a mut self, guard: &'g mut Option<MutexGuard<'a, State>>) -> &'g mut State {
-        let shared = self.0.as_mut().expect("the record is in use");
-        if !shared.is_unique() {
-            return guard.insert(shared.state.lock());
-        }
-        Arc::get_mut(shared).expect("no other handle exists").state.get_mut()
     }
 
     pub(crate) fn now(&self) -> Nanos {

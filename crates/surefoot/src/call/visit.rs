@@ -93,15 +93,14 @@ impl Visit {
         register: impl FnOnce(&mut Entry<'_>) -> T,
     ) -> T {
         self.at = self.at.after(descent);
-        let mut lock = None;
-        let state = self.record.state(&mut lock);
+        let mut state = self.record.lock();
         state.attempt_mut(self.at).depth = self.at.depth;
-        let mut entry = Entry { state, at: &self.at, request, replay };
+        let mut entry = Entry { state: &mut state, at: &self.at, request, replay };
         if self.stamps_report {
             entry.begin_run(self.owns_call);
         }
         let registered = register(&mut entry);
-        drop(lock);
+        drop(state);
         Ticket::attach(&mut request.extensions, Stub { record: self.record.clone(), at: self.at, replay: None });
         registered
     }
@@ -109,8 +108,7 @@ impl Visit {
     /// Notes what came back to the run, and lets it leave if `is_over` says so, under one lock.
     #[inline]
     pub(crate) fn settle(&mut self, answer: &mut Answer, is_over: impl FnOnce(&State, Ending) -> bool) -> bool {
-        let mut lock = None;
-        let state = self.record.state(&mut lock);
+        let state = &mut *self.record.lock();
         let ending = state.settle_answer(self.at, answer);
         let is_over = is_over(state, ending);
         if is_over && self.stamps_report {
@@ -123,7 +121,7 @@ impl Visit {
     pub(crate) fn leave(&mut self, answer: &mut Answer) {
         if self.stamps_report {
             let ending = Ending::of(answer);
-            stamp(self.record.state(&mut None), &mut self.owns_call, answer, ending);
+            stamp(&mut self.record.lock(), &mut self.owns_call, answer, ending);
         }
     }
 }

@@ -106,10 +106,6 @@ impl Passage {
             self.start_race();
             return self.poll_beside(first, cx);
         };
-        // A failed attempt's future may ask how it ended. After a success it only holds the record.
-        if answer.as_ref().is_ok_and(|response| response.status().is_success()) {
-            first.set(None);
-        }
         let is_over = self.settle(&mut answer);
         // Stops the work, and frees any permit, before the layers decide or wait.
         first.set(None);
