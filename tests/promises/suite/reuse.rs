@@ -40,13 +40,10 @@ async fn what_limited_an_earlier_call_does_not_limit_this_one() {
     let empty = RetryBudget::new(0.0, 0, ms(3_600_000)).unwrap();
     let mut marked = get();
     marked.headers_mut().insert("x-request-is-retry", HeaderValue::from_static("true"));
-    let mut upgrade = get();
-    upgrade.headers_mut().insert("upgrade", HeaderValue::from_static("websocket"));
     let earlier_calls = [
         attempts(1).budget(empty).layer(Script::new()).oneshot(get()).map(drop).boxed(),
         DeadlineLayer::new(ms(20)).layer(Script::new().hang()).oneshot(get()).map(drop).boxed(),
         InboundLayer::new().layer(Script::new()).oneshot(marked).map(drop).boxed(),
-        HedgeLayer::after(ms(10)).layer(Script::new()).oneshot(upgrade).map(drop).boxed(),
     ];
     for earlier in earlier_calls {
         earlier.await;

@@ -94,6 +94,23 @@ async fn a_client_error_is_an_answer_and_wins() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_loser_is_dropped_at_once_even_if_the_call_goes_on() {
+    let upstream = Script::new().hang().status(404).ok();
+    let permits = std::sync::Arc::new(tokio::sync::Semaphore::new(2));
+    let stack = ServiceBuilder::new()
+        .layer(surefoot::AttemptBudgetLayer::new(3).unwrap())
+        .layer(RetryPolicyLayer::default().also_retry(|_| true))
+        .layer(HedgeLayer::after(ms(10)))
+        .layer(tower::limit::GlobalConcurrencyLimitLayer::with_semaphore(permits.clone()))
+        .service(upstream.clone());
+    let call = tokio::spawn(stack.oneshot(Request::get("http://upstream.test/").body(Body::empty()).unwrap()));
+
+    sleep(ms(20)).await;
+    assert_eq!((upstream.attempts(), permits.available_permits()), (2, 2));
+    assert_eq!(call.await.unwrap().unwrap().status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
 async fn with_no_token_a_failure_is_returned_at_once() {
     // The first attempt fails before the hedge is due, and then after it was refused.
     for fails_after in [4, 14] {
