@@ -12,9 +12,9 @@ use crate::resend::Resending;
 use crate::{Decision, Ending, events};
 
 /// Runs the first attempt, and a second beside it if the first is slow.
-pub(crate) async fn race(call: Resending, first: BoxFuture<'static, Answer>) -> Answer {
-    match call.hedge_delay().filter(|_| call.record().lock().may_hedge(call.at)) {
-        Some(delay) => hedged(&call, delay, first).await,
+pub(crate) async fn race(call: &Resending, first: BoxFuture<'static, Answer>) -> Answer {
+    match call.rule().hedge().filter(|_| call.record().lock().may_hedge(call.at)) {
+        Some(delay) => hedged(call, delay, first).await,
         None => first.await,
     }
 }
@@ -61,7 +61,7 @@ async fn first_good(call: &Resending, first: impl Future<Output = Answer> + Unpi
             give_back_attempt(call);
             return first.await;
         }
-        Either::Right((Ok(second), first)) => (first, Box::pin(second)),
+        Either::Right((Ok(second), first)) => (first, second),
     };
     let (answer, other) = match select(first, second).await {
         Either::Left((answer, second)) => (answer, Either::Left(second)),

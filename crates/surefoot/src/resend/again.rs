@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::future::{Either, poll_immediate, select};
+use futures_util::future::{BoxFuture, Either, poll_immediate, select};
 use http::{HeaderValue, Request};
 use tokio::time::{sleep_until, timeout_at};
 use tower::ServiceExt;
@@ -14,21 +14,38 @@ use super::{Plan, Replay};
 use crate::call::{Guard, Position, Record, Stub, Ticket, Tried};
 use crate::http_service::{Answer, BoxedService};
 use crate::nanos::Nanos;
-use crate::run::{Level, Target, TargetKind};
+use crate::run::{Level, Rule, Run, Target, TargetKind, descent};
 use crate::{Body, DEGRADED, Decision, Ending, Error, ErrorKind, Facts, Phase, Reason};
 
 /// One layer's hold on a call that it may send again.
+#[derive(Clone)]
 pub(crate) struct Resending {
     record: Record,
     pub(crate) at: Position,
     pub(crate) replay: Arc<Replay>,
-    pub(super) level: Arc<Level>,
+    run: Arc<Run>,
+    level: usize,
 }
 
 impl Resending {
-    /// `level` must have a target.
-    pub(crate) fn new(record: Record, at: Position, replay: Arc<Replay>, level: Arc<Level>) -> Self {
-        Self { record, at, replay, level }
+    /// That of the run's lowest layer, below which the request is `at`.
+    pub(crate) fn new(record: Record, at: Position, replay: Arc<Replay>, run: Arc<Run>) -> Self {
+        Self { record, at, replay, level: run.levels.len() - 1, run }
+    }
+
+    /// Hands it to the layer at `level`, which must be no lower.
+    pub(crate) fn rise_to(&mut self, level: usize) -> &mut Self {
+        self.at = self.at.before(descent(&self.run.levels[level + 1..=self.level]));
+        self.level = level;
+        self
+    }
+
+    pub(crate) fn levels(&self) -> &[Arc<Level>] {
+        &self.run.levels
+    }
+
+    pub(crate) fn rule(&self) -> &dyn Rule {
+        &*self.levels()[self.level].rule
     }
 
     pub(crate) fn record(&self) -> &Record {
@@ -36,17 +53,13 @@ impl Resending {
     }
 
     fn target(&self) -> &Target {
-        self.level.target.as_ref().expect("only a layer with a target re-sends")
-    }
-
-    pub(crate) fn hedge_delay(&self) -> Option<&Arc<crate::hedge::Delay>> {
-        self.level.rule.hedge()
+        self.levels()[self.level].target.as_ref().expect("only a layer with a target re-sends")
     }
 
     /// Sends the request again for as long as the rule and the gate agree to.
     pub(crate) async fn recover(&self, answer: &mut Answer) {
         while !Ending::of(answer).is_success() {
-            if let Some(examining) = self.level.rule.examine(self, answer) {
+            if let Some(examining) = self.rule().examine(self, answer) {
                 examining.await;
             }
             let Some(pass) = self.decide(answer) else { break };
@@ -86,7 +99,7 @@ impl Resending {
         }
         let now = record.now();
         let facts = Facts::gather(&state, at, now, answer);
-        let plan = self.level.rule.plan(&facts, &state, at).filter(|_| !facts.ending.is_success())?;
+        let plan = self.rule().plan(&facts, &state, at).filter(|_| !facts.ending.is_success())?;
         let pass = plan.and_then(|plan| gate::admit(&mut state, at, now, plan, Some(&facts), &self.replay));
         state.decide(pass.as_ref().map_or_else(|&reason| Decision::Stop(reason), |pass| pass.decision));
         pass.ok()
@@ -109,7 +122,7 @@ impl Resending {
         if at_once.is_some() || limit <= self.record().now() {
             return at_once;
         }
-        timeout_at(self.record().instant(limit), work).await.ok()
+        Box::pin(timeout_at(self.record().instant(limit), work)).await.ok()
     }
 
     /// Runs `work` for as long as the deadline allows.
@@ -124,12 +137,12 @@ impl Resending {
         }
     }
 
-    /// Waits for the pass's start and for readiness, then gives the attempt to await.
-    pub(crate) async fn prepare(&self, pass: Pass) -> Result<impl Future<Output = Answer>, Reason> {
+    /// Waits for the pass's start and for readiness, then starts the attempt.
+    pub(crate) async fn prepare(&self, pass: Pass) -> Result<BoxFuture<'static, Answer>, Reason> {
         let Pass { decision, mut at, granted, start, body } = pass;
-        let mut request = self.replay.request(body)?;
         let is_fallback = matches!(decision, Decision::FallBack(_));
         let (target, now) = self.ready(at, granted, start, !is_fallback).await.map_err(|(reason, _)| reason)?;
+        let mut request = self.replay.request(body)?;
 
         let record = self.record();
         let mut state = record.lock();
@@ -145,27 +158,34 @@ impl Resending {
         }
         state.attempts.push(Tried::new(at, now));
         state.trace.start_attempt();
+        drop(state);
         Ok(self.send(target, at, request))
     }
 
-    pub(super) async fn send(&self, mut target: BoxedService, at: Position, mut request: Request<Body>) -> Answer {
+    /// Not `async`, so that the future has no need of room for the request.
+    pub(super) fn send(
+        &self,
+        mut target: BoxedService,
+        at: Position,
+        mut request: Request<Body>,
+    ) -> BoxFuture<'static, Answer> {
         let record = self.record();
         let is_rest_of_run = self.target().kind == TargetKind::RestOfRun;
         let replay = is_rest_of_run.then(|| self.replay.clone());
         Ticket::attach(request.extensions_mut(), Stub { record: record.clone(), at, replay });
         if is_rest_of_run {
-            return target.call(request).await;
+            return target.call(request);
         }
         let guard = Guard::new(&record.lock(), at);
         match guard {
             Ok(guard) => {
                 let attempt = (guard.enter(record), target.call(request)).1;
-                guard.watch(attempt, record.clone(), at).await
+                Box::pin(guard.watch(attempt, record.clone(), at))
             }
             Err(refusal) => {
                 let mut answer = Err(refusal);
                 record.lock().settle_answer(at, &mut answer);
-                answer
+                Box::pin(std::future::ready(answer))
             }
         }
     }

@@ -52,7 +52,7 @@ impl Resending {
     async fn release(&self) -> Result<(BoxedService, Request<Body>), Refusal> {
         let (record, at) = (self.record(), self.at);
         self.wait_as_directed().await.map_err(|reason| refusal(ErrorKind::Overloaded, reason))?;
-        if self.level.rule.reconciles() && record.lock().needs_reconciling(at) {
+        if self.rule().reconciles() && record.lock().needs_reconciling(at) {
             self.reconcile_first().await?;
         }
         let ready = self.ready(at, record.now(), Nanos::ZERO, true).await;
@@ -82,7 +82,7 @@ impl Resending {
 
     async fn reconcile_first(&self) -> Result<(), Refusal> {
         let (mut answer, reason) = refusal(ErrorKind::DuplicateRisk, Reason::DuplicateRisk);
-        if let Some(examining) = self.level.rule.examine(self, &mut answer) {
+        if let Some(examining) = self.rule().examine(self, &mut answer) {
             examining.await;
         }
         let (mut state, at) = (self.record().lock(), self.at);

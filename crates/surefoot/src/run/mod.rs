@@ -88,8 +88,8 @@ pub(crate) enum TargetKind {
 }
 
 /// A layer and those below it in its run, with what can be known of them before any call.
-struct Run {
-    levels: Vec<Arc<Level>>,
+pub(crate) struct Run {
+    pub(crate) levels: Vec<Arc<Level>>,
     /// What passing through all of them adds to a position.
     descent: Position,
     resends: bool,
@@ -113,6 +113,6 @@ impl Run {
     }
 }
 
-fn descent(levels: &[Arc<Level>]) -> Position {
+pub(crate) fn descent(levels: &[Arc<Level>]) -> Position {
     levels.iter().fold(Position::default(), |at, level| at.after(Position { depth: 1, ..level.rule.descent() }))
 }

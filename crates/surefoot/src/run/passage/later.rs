@@ -1,5 +1,6 @@
 //! Gives the layers of a run their turns, once its first attempt has failed, been held back or become slow.
 
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -14,7 +15,6 @@ use super::{Passage, Snapshot, Stage};
 use crate::call::Visit;
 use crate::http_service::Answer;
 use crate::resend::Resending;
-use crate::run::descent;
 use crate::{Ending, Error, HttpBody};
 
 impl Passage {
@@ -42,7 +42,10 @@ impl Passage {
     /// The layer at `level` waits, and then sends the first attempt as it would a later one.
     #[cold]
     pub(super) fn hold(&mut self, level: usize) -> Stage {
-        let held = self.resending(level).map(|call| call.hold().boxed());
+        let held = self.resending().map(|mut call| {
+            call.rise_to(level);
+            call.hold().boxed()
+        });
         Stage::Later(self.ascend(level, held.expect("a holder has a target and a snapshot")), None)
     }
 
@@ -84,34 +87,41 @@ impl Passage {
 
     /// Gives each of the first `levels` layers its turn with the answer, from the bottom up.
     fn ascend(&mut self, levels: usize, answer: BoxFuture<'static, Answer>) -> BoxFuture<'static, Answer> {
-        let calls: Vec<_> = (0..levels).filter_map(|level| self.resending(level)).collect();
-        ascend(calls, answer)
+        match self.resending() {
+            Some(call) => ascend(call, 0..levels, answer),
+            None => answer,
+        }
     }
 
-    fn resending(&mut self, level: usize) -> Option<Resending> {
-        self.run.levels[level].target.as_ref()?;
+    /// `None` if no layer of the run sends anything again.
+    fn resending(&mut self) -> Option<Resending> {
         let replay = match std::mem::replace(&mut self.snapshot, Snapshot::None) {
             Snapshot::None => return None,
             Snapshot::Own(replay) => Arc::new(replay),
             Snapshot::Shared(replay) => replay,
         };
         self.snapshot = Snapshot::Shared(replay.clone());
-        let at = self.visit.at.before(descent(&self.run.levels[level + 1..]));
-        Some(Resending::new(self.visit.record.clone(), at, replay, self.run.levels[level].clone()))
+        Some(Resending::new(self.visit.record.clone(), self.visit.at, replay, self.run.clone()))
     }
 }
 
-fn ascend(mut calls: Vec<Resending>, below: BoxFuture<'static, Answer>) -> BoxFuture<'static, Answer> {
+fn ascend(
+    mut call: Resending,
+    mut levels: Range<usize>,
+    below: BoxFuture<'static, Answer>,
+) -> BoxFuture<'static, Answer> {
     Box::pin(async move {
-        let mut answer = match calls.iter().position(|call| call.hedge_delay().is_some()) {
+        let mut answer = match levels.clone().find(|&level| call.levels()[level].rule.hedge().is_some()) {
             Some(hedge) => {
-                let first = ascend(calls.split_off(hedge + 1), below);
-                crate::hedge::race(calls.remove(hedge), first).await
+                let first = ascend(call.clone(), hedge + 1..std::mem::replace(&mut levels.end, hedge), below);
+                crate::hedge::race(call.rise_to(hedge), first).await
             }
             None => below.await,
         };
-        while let Some(call) = calls.pop().filter(|_| !Ending::of(&answer).is_success()) {
-            call.recover(&mut answer).await;
+        while let Some(level) = levels.next_back().filter(|_| !Ending::of(&answer).is_success()) {
+            if call.levels()[level].target.is_some() {
+                call.rise_to(level).recover(&mut answer).await;
+            }
         }
         answer
     })
