@@ -3,7 +3,7 @@
 mod pick;
 mod rotation;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use tokio::time::Instant;
@@ -42,7 +42,7 @@ pub(crate) struct Roster {
     departed: Vec<(Weak<str>, Group)>,
     all: Rotation,
     healthy: Rotation,
-    healthy_in_group: BTreeMap<Group, usize>,
+    healthy_in_group: HashMap<Group, usize, foldhash::fast::RandomState>,
     /// Unhealthy nodes by when their trial is due, soonest first.
     trials: Vec<(Instant, Arc<Member>)>,
     /// Whose turn it is, for first attempts and for later ones.
