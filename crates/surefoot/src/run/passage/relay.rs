@@ -5,6 +5,7 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
+use tokio::task::coop::unconstrained;
 
 use crate::call::Guard;
 use crate::http_service::Answer;
@@ -18,7 +19,9 @@ impl Relay {
     /// Also returns the stand-in, which must not outlive the relay unless it has been given its answer.
     pub(super) fn new(guard: Guard) -> (Self, BoxFuture<'static, Answer>) {
         let (to_stand_in, answer) = oneshot::channel();
-        (Self { guard, to_stand_in }, answer.map(|answer| answer.expect("the relay outlives its stand-in")).boxed())
+        // A task that has used up its cooperative budget must not hedge an attempt that has ended.
+        let stand_in = unconstrained(answer).map(|answer| answer.expect("the relay outlives its stand-in"));
+        (Self { guard, to_stand_in }, stand_in.boxed())
     }
 
     /// Whether the layers have dropped the stand-in, because the hedge has won.
