@@ -246,3 +246,20 @@ fn a_percentile_that_cannot_work_is_an_error() {
         assert!(HedgeLayer::at_percentile(percentile).is_err(), "{percentile}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_uses_up_the_task_s_budget_is_not_hedged() {
+    let upstream = Script::new().ok();
+    let greedy = ServiceExt::<Request<Body>>::and_then(upstream.clone(), async |response| {
+        sleep(ms(10)).await;
+        // The answer comes just after the hedge has been found due.
+        tokio::task::yield_now().await;
+        while tokio::task::coop::has_budget_remaining() {
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok::<_, surefoot::Error>(response)
+    });
+    let call = ServiceBuilder::new().layer(HedgeLayer::after(ms(10))).service(greedy).oneshot(get());
+    assert_eq!(report(&tokio::spawn(call).await.unwrap()).attempts().len(), 1);
+    assert_eq!(upstream.attempts(), 1);
+}
