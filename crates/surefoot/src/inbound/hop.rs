@@ -22,14 +22,6 @@ impl Hop {
         CURRENT.try_get().ok().flatten()
     }
 
-    /// Makes `known` the current one, which it mostly is.
-    pub(super) fn bring_up_to_date(known: &mut Option<Arc<Self>>) {
-        let address = |hop: &Option<Arc<Self>>| hop.as_ref().map(Arc::as_ptr);
-        if CURRENT.try_with(address).ok().flatten() != address(known) {
-            *known = Self::current();
-        }
-    }
-
     pub(crate) fn scope<F: Future>(hop: Option<Arc<Self>>, future: F) -> Scoped<F> {
         CURRENT.scope(hop, future)
     }

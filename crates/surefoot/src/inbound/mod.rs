@@ -70,8 +70,7 @@ impl<S: 'static> Layer<S> for InboundLayer {
 
 impl Rule for InboundLayer {
     fn register(&self, entry: &mut Entry<'_>) -> Result<(), Error> {
-        entry.state.is_inbound = true;
-        Hop::bring_up_to_date(&mut entry.state.hop);
+        (entry.state.is_inbound, entry.state.hop) = (true, Hop::current());
         self.signals.deadlines(&entry.request.headers, |deadline| entry.state.tighten_to(*entry.at, deadline));
         Ok(())
     }

@@ -25,7 +25,7 @@ impl Resending {
     }
 
     async fn send_when_released(self) -> Answer {
-        let (record, at) = (self.record().clone(), self.at);
+        let (record, at) = (self.record(), self.at);
         let (mut answer, reason) = match self.release().await {
             Ok((inner, request)) => {
                 let mut answer = self.send(inner, at, request).await;

@@ -74,28 +74,26 @@ impl<S: 'static> Resend<S> {
 
     /// Puts a layer on top without changing the service's type. `Client` builds its stack this way.
     pub(crate) fn absorb(self, layer: impl Layer<Self, Service: Layered<Self>>) -> Self {
-        layer.layer(self).into_limit().inner
+        layer.layer(self).into_inner()
     }
 }
 
 /// Either of the two services.
 pub(crate) trait Layered<S> {
-    fn into_limit(self) -> Limit<S>;
+    fn into_inner(self) -> S;
 }
 
 impl<S> Layered<S> for Limit<S> {
-    fn into_limit(self) -> Self {
-        self
+    fn into_inner(self) -> S {
+        self.inner
     }
 }
 
 impl<S> Layered<S> for Resend<S> {
-    fn into_limit(self) -> Limit<S> {
-        self.0
+    fn into_inner(self) -> S {
+        self.0.inner
     }
 }
-
-type Pass<S, B> = fn(&mut Limit<S>, Request<B>) -> ResponseFuture;
 
 impl<S> Limit<S> {
     #[inline(never)]
@@ -141,7 +139,7 @@ impl<S: HttpService<B>, B: 'static> Service<Request<B>> for Limit<S> {
     }
 }
 
-impl<S: HttpService + Clone + 'static, B: HttpBody> Service<Request<B>> for Resend<S> {
+impl<S: HttpService + Clone, B: HttpBody> Service<Request<B>> for Resend<S> {
     type Response = Response<Body>;
     type Error = Error;
     type Future = ResponseFuture;
@@ -153,12 +151,7 @@ impl<S: HttpService + Clone + 'static, B: HttpBody> Service<Request<B>> for Rese
 
     #[inline(always)]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        // A request that has its `Body` already is not taken apart, which would copy it.
-        let pass: Pass<S, Body> = Limit::call;
-        let future = match cast::<Pass<S, B>, _>(pass) {
-            Ok(pass) => pass(&mut self.0, request),
-            Err(pass) => pass(&mut self.0, request.map(Body::new)),
-        };
+        let future = self.0.call(request.map(Body::new));
         if WAS_HELD.replace(false) {
             // Dropping the readied instance gives back any permit that it holds.
             self.0.inner = self.0.inner.clone();

@@ -109,9 +109,12 @@ impl Signals {
     ///
     /// Here and below, one pass over the names is quicker than hashing each of ours.
     pub(crate) fn deadlines(&self, request: &HeaderMap, mut each: impl FnMut(Deadline)) {
+        if !self.deadline {
+            return;
+        }
         // An HTTP caller may be stating an attempt timeout, which ends when the response begins.
         let of_head = |timeout| Deadline::after(timeout).headers_only();
-        for (name, value) in request.iter().filter(|_| self.deadline) {
+        for (name, value) in request {
             let stated = match name.as_str() {
                 TIMEOUT => parse_millis(value).map(of_head),
                 // Envoy states 0 for a route with no timeout.
