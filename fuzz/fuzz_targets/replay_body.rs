@@ -174,7 +174,8 @@ async fn check(Input { chunks, end, knows_size, cap, rewraps, steps }: Input) {
             Err::<Response<Body>, _>(Error::not_processed("refused"))
         }
     });
-    let retry = RetryPolicyLayer::gateway().replay_cap(usize::from(cap) * 4);
+    let cap = usize::from(cap) * 4;
+    let retry = RetryPolicyLayer::gateway().replay_cap(cap);
     let stack = ServiceBuilder::new()
         .layer(AttemptBudgetLayer::new(8).unwrap().budget(RetryBudget::unlimited()))
         .layer(retry.clone())
@@ -193,6 +194,7 @@ async fn check(Input { chunks, end, knows_size, cap, rewraps, steps }: Input) {
         uploads.extend(arrivals.try_iter());
         let latest = uploads.len() - 1;
         let index = |back: u8| latest - usize::from(back) % (latest + 1);
+        let (taken_before, is_read) = (feed.lock().unwrap().bytes_taken, matches!(step, Step::Read(_)));
         match step {
             Step::Produce => produce(&feed),
             Step::Read(back) => uploads[index(back)].read(&content, end, index(back) == latest),
@@ -200,7 +202,9 @@ async fn check(Input { chunks, end, knows_size, cap, rewraps, steps }: Input) {
             Step::FailAttempt => uploads[latest].fail = None,
         }
         let furthest = uploads.iter().map(|upload| upload.position).max().unwrap_or_default();
-        assert_eq!(feed.lock().unwrap().bytes_taken, furthest, "read further than any attempt asked");
+        let taken = feed.lock().unwrap().bytes_taken;
+        assert!(is_read || taken == taken_before, "read when no attempt asked");
+        assert!(taken <= furthest.max(cap) + usize::from(u8::MAX), "read more than a frame past the cap");
     }
     assert!(uploads.last().unwrap().body.is_none(), "the last attempt's body never ended");
 }

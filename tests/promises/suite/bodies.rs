@@ -130,6 +130,56 @@ async fn a_body_is_not_read_before_the_transport_asks() {
     assert_eq!(RetryPolicyLayer::default().layer(upstream).oneshot(upload(untouchable)).await.unwrap().status(), 413);
 }
 
+fn small_frames(count: usize) -> Body {
+    streamed(stream::iter((0..count).map(|index| Ok(vec![index as u8; 16].into()))))
+}
+
+/// The body as a transport under a retry layer gets it.
+async fn recorded(body: Body) -> Body {
+    let (pass_on, passed) = std::sync::mpsc::channel();
+    let transport = service_fn(move |request: Request<Body>| {
+        pass_on.send(request.into_body()).unwrap();
+        std::future::ready(Ok::<_, Infallible>(Response::new(Body::empty())))
+    });
+    RetryPolicyLayer::default().layer(transport).oneshot(upload(body)).await.unwrap();
+    passed.try_recv().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn small_frames_that_are_ready_are_passed_on_together() {
+    let frames: Vec<_> = recorded(small_frames(100)).await.into_data_stream().map(Result::unwrap).collect().await;
+    assert_eq!(frames.iter().map(Bytes::len).collect::<Vec<_>>(), [16, 99 * 16]);
+    assert_eq!(frames.concat(), small_frames(100).bytes(usize::MAX).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_frame_waits_for_no_other() {
+    let stalled = stream::pending().boxed();
+    let endlessly_empty = stream::repeat_with(|| Ok(Bytes::new())).boxed();
+    for rest in [stalled, endlessly_empty] {
+        let mut body = recorded(streamed(stream::iter([Ok("first".into())]).chain(rest))).await;
+        let first = futures_util::FutureExt::now_or_never(body.frame()).unwrap();
+        assert_eq!(first.unwrap().unwrap().into_data().unwrap(), "first");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn gathering_small_frames_never_costs_a_retry() {
+    let then_large = || streamed(stream::iter([Ok("small".into()), Ok(vec![7; 5_000].into()), Ok("end".into())]));
+    for body in [|| small_frames(100), then_large] {
+        let upstream = Script::new().reset().after_reading(1).ok();
+        RetryPolicyLayer::default().replay_cap(100).layer(upstream.clone()).oneshot(upload(body())).await.unwrap();
+        assert_eq!(upstream.history()[1].body, body().bytes(usize::MAX).await.unwrap());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_body_in_memory_turns_into_bytes_at_once() {
+    assert_eq!(Body::from("whole").try_into_bytes().unwrap(), "whole");
+    assert_eq!(Body::empty().try_into_bytes().unwrap(), "");
+    assert_eq!(small_frames(2).try_into_bytes().unwrap_err().bytes(32).await.unwrap().len(), 32);
+}
+
 #[tokio::test(start_paused = true)]
 async fn reading_a_body_stops_at_the_limit() {
     assert!(kibibytes(2).bytes(2_048).await.is_ok());

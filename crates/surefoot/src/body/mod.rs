@@ -85,6 +85,20 @@ impl Body {
         })
     }
 
+    /// Its content, if all of that is in memory.
+    ///
+    /// # Errors
+    ///
+    /// Gives back any other body, unread.
+    #[inline]
+    pub fn try_into_bytes(self) -> Result<Bytes, Self> {
+        match self.0 {
+            Kind::Empty => Ok(Bytes::new()),
+            Kind::Full(bytes) => Ok(bytes),
+            other => Err(Self(other)),
+        }
+    }
+
     pub(crate) fn failed(error: Error) -> Self {
         Self(Kind::Failed(error))
     }

@@ -13,6 +13,9 @@ use super::{Body, Kind, Reopen};
 use crate::{Error, ErrorKind, Phase, Reason};
 
 const DEFAULT_REPLAY_CAP: usize = 64 * 1024;
+/// Frames shorter than this are gathered, since each costs a lock here and a header on the wire.
+const SMALL_FRAME: usize = 1024;
+const MOST_GATHERED: usize = 128;
 
 type Next = Poll<Option<Result<Frame<Bytes>, Error>>>;
 
@@ -113,6 +116,8 @@ struct Tape {
     /// large read buffer alive.
     first: Bytes,
     rest: Vec<u8>,
+    /// Read from the source, but not to be recorded until a reader asks for it.
+    ahead: Option<Bytes>,
     trailers: Option<HeaderMap>,
     cap: usize,
     overflowed: bool,
@@ -129,6 +134,7 @@ impl Tape {
             source: Some(source),
             first: Bytes::new(),
             rest: Vec::new(),
+            ahead: None,
             trailers: None,
             cap: DEFAULT_REPLAY_CAP,
             overflowed: false,
@@ -162,7 +168,7 @@ impl Tape {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, data: &Bytes) {
         if self.overflowed || self.len() + data.len() > self.cap {
             (self.overflowed, self.first, self.rest) = (true, Bytes::new(), Vec::new());
@@ -173,21 +179,38 @@ impl Tape {
         }
     }
 
-    #[inline]
+    /// The source's next frame.
     fn pull(&mut self, cx: &mut Context<'_>) -> Next {
-        let Some(source) = &mut self.source else { return Poll::Ready(None) };
-        let mut next = Pin::new(&mut *source).poll_frame(cx);
-        if let Poll::Ready(Some(Ok(frame))) = &next
-            && let Some(data) = frame.data_ref()
-        {
-            if source.has_ended() {
-                self.source = None;
-            }
+        let mut next = match (self.ahead.take(), &mut self.source) {
+            (Some(data), _) => Poll::Ready(Some(Ok(Frame::data(data)))),
+            (None, Some(source)) => Pin::new(source).poll_frame(cx),
+            (None, None) => return Poll::Ready(None),
+        };
+        if let Some(data) = data_of(&next) {
             self.record(data);
+            self.source.take_if(Body::has_ended);
+            if data.len() < SMALL_FRAME && !self.overflowed {
+                self.gather(cx);
+            }
         } else {
             self.note_no_data(&mut next, cx);
         }
         next
+    }
+
+    /// Records the small frames that are ready, which the reader then gets as one. It never passes
+    /// the cap, so it cannot cost a retry.
+    fn gather(&mut self, cx: &mut Context<'_>) {
+        for _ in 0..MOST_GATHERED {
+            let Some(source) = &mut self.source else { return };
+            let mut next = Pin::new(source).poll_frame(cx);
+            match data_of(&next) {
+                Some(data) if data.len() < SMALL_FRAME && self.len() + data.len() <= self.cap => self.record(data),
+                Some(data) => return self.ahead = Some(data.clone()),
+                None => return self.note_no_data(&mut next, cx),
+            }
+        }
+        self.source.take_if(Body::has_ended);
     }
 
     #[inline(never)]
@@ -200,6 +223,12 @@ impl Tape {
             Ok(frame)
         });
     }
+}
+
+#[inline]
+fn data_of(next: &Next) -> Option<&Bytes> {
+    let Poll::Ready(Some(Ok(frame))) = next else { return None };
+    frame.data_ref()
 }
 
 fn source_failed(failure: &Arc<Error>) -> Error {
