@@ -48,7 +48,7 @@ impl<B: HttpBody> Service<Request<B>> for Transport {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> ResponseFuture {
-        ResponseFuture::new(self.0.clone(), Dispatch::of(&request), request.map(Body::new))
+    fn call(&mut self, mut request: Request<B>) -> ResponseFuture {
+        ResponseFuture::new(self.0.clone(), Dispatch::take(&mut request), request.map(Body::new))
     }
 }

@@ -21,8 +21,8 @@ impl<B: HttpBody> Service<Request<B>> for Script {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        Box::pin(play(self.clone(), Dispatch::of(&request), request.map(Body::new)))
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        Box::pin(play(self.clone(), Dispatch::take(&mut request), request.map(Body::new)))
     }
 }
 

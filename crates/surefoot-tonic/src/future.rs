@@ -57,7 +57,7 @@ impl Future for TransportFuture {
 
 impl Exchange {
     pub(crate) fn start(channel: &mut Channel, signals: Signals, mut request: Request<Body>) -> Result<Self, Error> {
-        let dispatch = Dispatch::of(&request);
+        let dispatch = Dispatch::take(&mut request);
         // The channel queues the call at once, and its worker sends it.
         dispatch.enter(Phase::Unknown)?;
         signals.write(&dispatch, &mut request);

@@ -4,6 +4,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::FutureExt;
 use http::{HeaderValue, Request, Response};
+use surefoot::transport::Dispatch;
 use surefoot::{
     Body, DeadlineLayer, Error, ErrorKind, HedgeLayer, IdempotencyKeyLayer, InboundLayer, Outcome, Provider, Reason,
     Requests, RetryBudget, RetryPolicyLayer, Safety,
@@ -78,6 +79,20 @@ async fn fields_of_every_length_are_replayed_exactly_after_longer_and_shorter_on
         assert_eq!((&first.uri, &first.headers), (&second.uri, &second.headers));
         let sensitive: Vec<_> = second.headers.get_all(&field).iter().map(HeaderValue::is_sensitive).collect();
         assert_eq!(sensitive, [true, false]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transport_leaves_each_request_its_own_extensions_and_no_others() {
+    let transport = service_fn(async |mut request: Request<Body>| {
+        let time_left = Dispatch::take(&mut request).time_left();
+        let seen = format!("{:?} {time_left:?}", request.extensions().get::<&str>());
+        Ok::<_, Error>(Response::new(seen))
+    });
+    for (tenant, millis) in [(None, 100), (Some("acme"), 200), (None, 300), (Some("zeta"), 400), (None, 500)] {
+        let request = tenant.into_iter().fold(get(), with);
+        let seen = DeadlineLayer::new(ms(millis)).layer(transport).oneshot(request).await.unwrap();
+        assert_eq!(seen.into_body().bytes(99).await.unwrap(), format!("{tenant:?} Some({millis}ms)"));
     }
 }
 

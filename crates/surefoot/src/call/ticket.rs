@@ -6,6 +6,7 @@ use super::Record;
 use crate::Safety;
 use crate::nanos::Nanos;
 use crate::resend::Replay;
+use crate::spares::Spares;
 
 /// The request extension that leads to the call's record.
 pub(crate) struct Ticket(pub(crate) Option<Stub>);
@@ -24,10 +25,29 @@ impl Clone for Ticket {
     }
 }
 
+thread_local! {
+    /// Maps that hold only a used ticket. A new one takes three allocations.
+    static SPARES: Spares<Extensions> = const { Spares::new() };
+}
+
 impl Ticket {
     #[inline]
     pub(crate) fn attach(extensions: &mut Extensions, stub: Stub) {
+        if extensions.is_empty()
+            && let Some(spare) = Spares::take(&SPARES)
+        {
+            *extensions = spare;
+        }
         extensions.get_or_insert(Self(None)).0 = Some(stub);
+    }
+
+    /// Takes the stub from a request that will meet no other layer.
+    pub(crate) fn collect(extensions: &mut Extensions) -> Option<Stub> {
+        let stub = extensions.get_mut::<Self>()?.0.take();
+        if extensions.len() == 1 {
+            Spares::keep(&SPARES, std::mem::take(extensions));
+        }
+        stub
     }
 }
 

@@ -34,14 +34,22 @@ pub(super) struct Standing {
 }
 
 impl Dispatch {
-    /// The handle for this request.
+    /// The handle for a request that is passed on to another service, as a pool's is.
     pub fn of<B>(request: &Request<B>) -> Self {
-        let extensions = request.extensions();
-        let source = match extensions.get::<Ticket>().and_then(|ticket| ticket.0.as_ref()) {
-            Some(stub) => Source::Call(stub.record.clone(), stub.at),
-            None => Source::Alone(Deadline::in_force(extensions.get().copied())),
-        };
-        Self { source, holds: AtomicBool::new(false) }
+        let stub = request.extensions().get::<Ticket>().and_then(|ticket| ticket.0.as_ref());
+        Self::new(stub.map(|stub| Source::Call(stub.record.clone(), stub.at)), request)
+    }
+
+    /// The handle for a request that goes from here to the network. It costs less than
+    /// [`of`](Self::of), but the request leaves its call: a layer further down would start another.
+    pub fn take<B>(request: &mut Request<B>) -> Self {
+        let stub = Ticket::collect(request.extensions_mut());
+        Self::new(stub.map(|stub| Source::Call(stub.record, stub.at)), request)
+    }
+
+    fn new<B>(call: Option<Source>, request: &Request<B>) -> Self {
+        let alone = || Source::Alone(Deadline::in_force(request.extensions().get().copied()));
+        Self { source: call.unwrap_or_else(alone), holds: AtomicBool::new(false) }
     }
 
     /// The time until the attempt is cut off, by its own timeout or by the deadline.
