@@ -2,7 +2,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tower_layer::Layer;
-use tower_service::Service;
 
 use super::Client;
 use super::when_ready::WhenReady;
@@ -113,15 +112,16 @@ impl ClientBuilder {
 
         let transport = WhenReady(transport);
         let mut stack = match self.hedge {
-            Some(hedge) => hedge.layer(transport).absorb(self.retry_after),
-            None => self.retry_after.layer(transport),
+            Some(hedge) => hedge.layer(transport.clone()).absorb(self.retry_after),
+            None => self.retry_after.layer(transport.clone()),
         };
         stack = stack.absorb(self.retry);
         stack = self.keys.into_iter().fold(stack, Resend::absorb);
         stack = self.reconcile.into_iter().fold(stack, Resend::absorb);
         stack = self.fallback.into_iter().fold(stack, Resend::absorb);
-        let stack = stack.absorb(attempts.budget(self.budget)).absorb(&deadline);
-        // The stack is always ready, so a clone can be called at once.
-        Ok(Client { send: Arc::new(move |request| stack.clone().call(request)), deadline })
+        let run = stack.absorb(attempts.budget(self.budget)).absorb(&deadline).into_run();
+        // The transport is always ready, so calls can share it.
+        let send = move |request| run.clone().start(request, |request| transport.send(request), || {});
+        Ok(Client { send: Arc::new(send), deadline })
     }
 }

@@ -12,6 +12,12 @@ use crate::{Body, Error, HttpService, Phase};
 #[derive(Clone)]
 pub(super) struct WhenReady<S>(pub(super) S);
 
+impl<S: HttpService + Clone> WhenReady<S> {
+    pub(super) fn send(&self, request: Request<Body>) -> WhenReadyFuture<S, S::Future> {
+        WhenReadyFuture::Readying { service: self.0.clone(), request: Some(request), queued: None }
+    }
+}
+
 impl<S: HttpService + Clone> Service<Request<Body>> for WhenReady<S> {
     type Response = S::Response;
     type Error = Error;
@@ -22,7 +28,7 @@ impl<S: HttpService + Clone> Service<Request<Body>> for WhenReady<S> {
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        WhenReadyFuture::Readying { service: self.0.clone(), request: Some(request), queued: None }
+        self.send(request)
     }
 }
 

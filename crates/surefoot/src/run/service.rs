@@ -1,4 +1,4 @@
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
@@ -9,8 +9,6 @@ use parking_lot::Mutex;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::future::InFlight;
-use super::passage::Passage;
 use super::{Level, ResponseFuture, Rule, Run, Target, TargetKind, adjacency};
 use crate::cast::cast;
 use crate::http_service::{BoxedService, boxed};
@@ -72,6 +70,11 @@ impl<S: 'static> Resend<S> {
         Self(Limit::over(inner, rule, Some(target)))
     }
 
+    /// The run, for a caller that passes requests on by itself.
+    pub(crate) fn into_run(mut self) -> Arc<Run> {
+        self.0.run().expect("a layer is in a run").clone()
+    }
+
     /// Puts a layer on top without changing the service's type. `Client` builds its stack this way.
     pub(crate) fn absorb(self, layer: impl Layer<Self, Service: Layered<Self>>) -> Self {
         layer.layer(self).into_inner()
@@ -102,18 +105,8 @@ impl<S> Limit<S> {
         S: HttpService<B>,
     {
         let run = self.run.clone().expect("only the bottom of a run applies it");
-        let (mut head, mut body) = request.into_parts();
-        // Allocated first and filled in place: its parts are large enough for copying them to show.
-        let space = Box::new_uninit();
-        let mut in_flight = Box::into_pin(Box::write(space, InFlight { passage: Passage::new(run), first: None }));
-        let (passage, mut first) = in_flight.as_mut().parts();
-        // Any layer above that re-sends has made it a `Body`.
-        passage.enter(&mut head, (&mut body as &mut dyn Any).downcast_mut());
-        match passage.inside() {
-            None => WAS_HELD.set(passage.run.resends),
-            Some(_inside) => first.set(Some(self.inner.call(Request::from_parts(head, body)))),
-        }
-        ResponseFuture(in_flight)
+        let resends = run.resends;
+        run.start(request, |request| self.inner.call(request), || WAS_HELD.set(resends))
     }
 }
 

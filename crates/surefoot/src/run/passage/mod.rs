@@ -20,7 +20,7 @@ use crate::{Body, Error, HttpBody, RetryBudget};
 /// One request's way through one run, down and back up.
 pub(super) struct Passage {
     visit: Visit,
-    pub(super) run: Arc<Run>,
+    run: Arc<Run>,
     snapshot: Snapshot,
     stage: Stage,
 }
