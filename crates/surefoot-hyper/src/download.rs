@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
@@ -10,28 +10,18 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use surefoot::{Error, ErrorKind, Phase, transport::Dispatch};
 
-use crate::{upload::Progress, watchdog::Watchdog};
+use crate::{
+    prefetch::{Prefetched, prefetch},
+    upload::Progress,
+    watchdog::Watchdog,
+};
 
-/// A short body has usually come with its head, and then needs no box, timer or deadline.
-pub(crate) fn download(mut body: Incoming, dispatch: Dispatch, upload: Progress, watchdog: Watchdog) -> surefoot::Body {
-    let mut first = None;
-    if body.size_hint().exact().is_some()
-        && let Poll::Ready(frame) = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()))
-    {
-        first = frame;
-    }
-    let is_whole = body.size_hint().exact() == Some(0) && body.is_end_stream();
-    match first {
-        None if body.is_end_stream() => surefoot::Body::empty(),
-        Some(Ok(frame)) if frame.is_data() && is_whole => frame.into_data().unwrap_or_default().into(),
-        first => surefoot::Body::new(Download { first, body, dispatch, upload, watchdog }),
-    }
+pub(crate) fn download(body: Incoming, dispatch: Dispatch, upload: Progress, watchdog: Watchdog) -> surefoot::Body {
+    prefetch(body).map_or_else(|body| surefoot::Body::new(Download { body, dispatch, upload, watchdog }), Into::into)
 }
 
 struct Download {
-    /// Taken from `body` in the hope that it was all.
-    first: Option<hyper::Result<Frame<Bytes>>>,
-    body: Incoming,
+    body: Prefetched<Incoming>,
     dispatch: Dispatch,
     upload: Progress,
     watchdog: Watchdog,
@@ -42,8 +32,8 @@ impl Body for Download {
     type Error = Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        let Self { first, body, dispatch, upload, watchdog } = self.get_mut();
-        let frame = if first.is_some() { Poll::Ready(first.take()) } else { Pin::new(body).poll_frame(cx) };
+        let Self { body, dispatch, upload, watchdog } = self.get_mut();
+        let frame = Pin::new(body).poll_frame(cx);
         if frame.is_pending() {
             let expired = ready!(watchdog.poll(upload, cx));
             return Poll::Ready(Some(Err(dispatch.fail(ErrorKind::Timeout, Phase::Body, expired))));
@@ -56,11 +46,10 @@ impl Body for Download {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.first.is_none() && self.body.is_end_stream()
+        self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        let first = self.first.iter().flatten().find_map(Frame::data_ref).map_or(0, Bytes::len);
-        self.body.size_hint() + SizeHint::with_exact(first as u64)
+        self.body.size_hint()
     }
 }

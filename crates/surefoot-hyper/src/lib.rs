@@ -33,6 +33,7 @@ mod executor;
 mod future;
 mod origin;
 mod pool;
+mod prefetch;
 mod prepare;
 mod service;
 mod timeouts;
@@ -47,6 +48,7 @@ mod watchdog;
 /// on failure ask its [`Progress`](adapter::Progress) for the body's own error before classifying.
 pub mod adapter {
     pub use crate::classify::{classify, classify_connection};
+    pub use crate::prefetch::{Prefetched, prefetch};
     pub use crate::prepare::{Invalid, prepare};
     pub use crate::upload::{BodyFailed, Progress, Upload};
 }

@@ -130,8 +130,9 @@ impl RequestBuilder {
     /// # Errors
     ///
     /// If the request is invalid, no response arrived, or a redirect could not be followed.
-    pub async fn send(self) -> Result<reqwest::Response, Error> {
-        self.build()?.send().await
+    pub fn send(self) -> impl Future<Output = Result<reqwest::Response, Error>> + Send {
+        let request = self.build();
+        async { request?.send().await }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a `reqwest::ClientBuilder` has been told.
 //!
-//! It has no getters, and shows its settings only through `Debug`. A test pins each of these.
+//! It and its client have no getters, and show their settings only through `Debug`. A test pins each of these.
 
 /// As many as reqwest follows.
 const DEFAULT_REDIRECTS: usize = 10;
@@ -29,6 +29,10 @@ impl Configured {
                 .is_none_or(|(_, headers)| credentials.iter().any(|credential| headers.contains(credential))),
         }
     }
+}
+
+pub(crate) fn has_read_timeout(client: &reqwest::Client) -> bool {
+    format!("{client:?}").contains(" read_timeout: ")
 }
 
 fn limit(policy: &str) -> Option<usize> {

@@ -22,6 +22,7 @@
 mod builder;
 mod client;
 mod configured;
+mod last_url;
 mod redirect;
 mod request;
 mod transport;

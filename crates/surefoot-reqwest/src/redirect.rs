@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use http::header::{AUTHORIZATION, COOKIE, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderName, Request, Response};
 use parking_lot::Mutex;
@@ -15,27 +16,24 @@ use tower_http::follow_redirect::FollowRedirect;
 use tower_http::follow_redirect::policy::{Action, Attempt, Policy, SameOrigin};
 
 use crate::Client;
-use crate::transport::Parsed;
 
 /// Makes a request's body again.
 pub(crate) type Repeat = Arc<dyn Fn() -> Body + Send + Sync>;
 
 /// Returns the last response, and its URL if that is not the request's.
-pub(crate) async fn follow(
+pub(crate) fn follow(
     client: Client,
-    mut request: Request<Body>,
-    parsed: Parsed,
+    request: Request<Body>,
     repeat: Option<Repeat>,
-) -> Result<(Response<Body>, Option<Url>), Error> {
+) -> BoxFuture<'static, Result<(Response<Body>, Option<Url>), Error>> {
     if client.0.max_redirects == 0 {
-        request.extensions_mut().insert(parsed);
-        return Ok((client.0.stack.send(request).await?, None));
+        return client.0.stack.send(request).map_ok(|response| (response, None)).boxed();
     }
     let deadline = request.extensions().get().copied().unwrap_or_else(|| client.0.stack.deadline());
-    let journey = Journey(Arc::new(Inner { client, deadline, parsed, repeat, trail: Mutex::default() }));
+    let journey = Journey(Arc::new(Inner { client, deadline, repeat, trail: Mutex::default() }));
     // A journey is always ready.
-    let response = FollowRedirect::with_policy(journey.clone(), journey.clone()).call(request).await?;
-    Ok((response, journey.0.trail.lock().url.take()))
+    let legs = FollowRedirect::with_policy(journey.clone(), journey.clone()).call(request);
+    legs.map_ok(move |response| (response, journey.0.trail.lock().url.take())).boxed()
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +57,6 @@ struct Journey(Arc<Inner>);
 struct Inner {
     client: Client,
     deadline: Deadline,
-    parsed: Parsed,
     repeat: Option<Repeat>,
     trail: Mutex<Trail>,
 }
@@ -83,10 +80,8 @@ impl Service<Request<Body>> for Journey {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
         let journey = self.0.clone();
-        // Added here, below the copy of the extensions that `FollowRedirect` keeps.
-        request.extensions_mut().insert(journey.parsed.clone());
         let (client, has_left_origin) = (&journey.client.0, journey.trail.lock().has_left_origin);
         let leg = if has_left_origin { &client.elsewhere } else { &client.stack }.send(request);
         Box::pin(async move {

@@ -12,13 +12,16 @@ use http_body_util::BodyExt;
 use reqwest::{ResponseBuilderExt, Url};
 use surefoot::{Body, Deadline, Error, ErrorKind, Operation, OperationError, Phase, Provider};
 
-use crate::Client;
 use crate::redirect::{self, Repeat};
-use crate::transport::{ChosenVersion, Parsed};
+use crate::transport::ChosenVersion;
+use crate::{Client, last_url};
 
 /// A request that is ready to send. See [`RequestBuilder::build`](crate::RequestBuilder::build).
 #[must_use = "a request does nothing until it is sent"]
-pub struct Request {
+pub struct Request(Box<Parts>);
+
+/// Boxed, because every future on the way would otherwise hold a copy.
+struct Parts {
     client: Client,
     inner: http::Request<Body>,
     url: Url,
@@ -46,7 +49,7 @@ impl Request {
             head.headers.extend(own);
         }
         let (body, repeat) = convert(body, reopen);
-        Ok(Self { client, inner: http::Request::from_parts(head, body), url, timeout, repeat })
+        Ok(Self(Box::new(Parts { client, inner: http::Request::from_parts(head, body), url, timeout, repeat })))
     }
 
     /// Makes this write an operation that can be stored before it is sent.
@@ -55,7 +58,7 @@ impl Request {
     ///
     /// As [`Operation::begin`].
     pub async fn begin(&mut self, provider: &Provider) -> Result<Operation, OperationError> {
-        Operation::begin(provider, &mut self.inner).await
+        Operation::begin(provider, &mut self.0.inner).await
     }
 
     /// Makes this write the next try of a stored operation.
@@ -64,7 +67,7 @@ impl Request {
     ///
     /// As [`Operation::resume`].
     pub async fn resume(&mut self, operation: &Operation, provider: &Provider) -> Result<(), OperationError> {
-        operation.resume(provider, &mut self.inner).await
+        operation.resume(provider, &mut self.0.inner).await
     }
 
     /// Makes the call, and follows its redirects. [`report`](crate::report) says how it went.
@@ -73,14 +76,16 @@ impl Request {
     ///
     /// If no response arrived, or a redirect could not be followed. As with reqwest, a response
     /// with any status is not an error.
-    pub async fn send(mut self) -> Result<reqwest::Response, Error> {
-        if let Some(timeout) = self.timeout {
-            self.inner.extensions_mut().get_or_insert_with(|| Deadline::after(timeout).or_inherited());
-        }
-        let parsed = Arc::new((self.inner.uri().clone(), self.url));
-        let (response, moved_to) =
-            redirect::follow(self.client, self.inner, Parsed(parsed.clone()), self.repeat).await?;
-        Ok(located(response, moved_to.unwrap_or_else(|| Arc::unwrap_or_clone(parsed).1)))
+    pub async fn send(self) -> Result<reqwest::Response, Error> {
+        let (call, url) = {
+            let Parts { client, mut inner, url, timeout, repeat } = *self.0;
+            if let Some(timeout) = timeout {
+                inner.extensions_mut().get_or_insert_with(|| Deadline::after(timeout).or_inherited());
+            }
+            last_url::keep(url.clone());
+            (redirect::follow(client, inner, repeat), url)
+        };
+        call.await.map(|(response, moved_to)| located(response, moved_to.unwrap_or(url)))
     }
 }
 
@@ -107,7 +112,7 @@ fn located(mut response: Response<Body>, url: Url) -> reqwest::Response {
         |carrier: &mut Builder| carrier.extensions_mut().map(|held| std::mem::swap(held, response.extensions_mut()));
     swap(&mut carrier);
     swap(&mut carrier.url(url));
-    response.map(reqwest::Body::wrap).into()
+    response.map(|body| body.try_into_bytes().map_or_else(reqwest::Body::wrap, Into::into)).into()
 }
 
 fn invalid(error: reqwest::Error) -> Error {
@@ -116,6 +121,6 @@ fn invalid(error: reqwest::Error) -> Error {
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("method", self.inner.method()).finish_non_exhaustive()
+        f.debug_struct("Request").field("method", self.0.inner.method()).finish_non_exhaustive()
     }
 }

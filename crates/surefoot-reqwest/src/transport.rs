@@ -2,27 +2,27 @@
 
 use std::error::Error as _;
 use std::fmt;
-use std::future::poll_fn;
-use std::pin::pin;
-use std::sync::Arc;
+use std::future::{poll_fn, ready};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http::uri::{Authority, PathAndQuery};
-use http::{Request, Response, Uri, Version};
+use http::{Request, Response, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper_util::client::legacy;
-use reqwest::Url;
 use surefoot::transport::{Dispatch, Signals};
 use surefoot::{Body, ConfigError, Error, ErrorKind, HttpBody, Phase};
 use surefoot_hyper::adapter::{self, Progress, Upload};
 use tower::Service;
 
-use crate::configured::Configured;
+use crate::configured::{Configured, has_read_timeout};
+use crate::last_url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Answer = Result<Response<Body>, Error>;
 
 /// Sends each request once through reqwest, and reports how far a failed one got.
 ///
@@ -32,16 +32,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Transport {
     pub(crate) http: reqwest::Client,
     pub(crate) configured: Configured,
+    has_read_timeout: bool,
     signals: Signals,
 }
 
 /// The version that the caller asked for, unlike the one with which a forwarded request arrived.
 #[derive(Clone, Copy)]
 pub(crate) struct ChosenVersion(pub(crate) Version);
-
-/// The URL that a request's URI was made from, so that no attempt has to parse it again.
-#[derive(Clone)]
-pub(crate) struct Parsed(pub(crate) Arc<(Uri, Url)>);
 
 impl Transport {
     /// Builds the reqwest client, with its retries and redirects off.
@@ -59,7 +56,7 @@ impl Transport {
         let http = built.map_err(|error| {
             ConfigError::new(format!("reqwest cannot build its client: {}", error.source().unwrap_or(&error)))
         })?;
-        Ok(Self { http, configured, signals: Signals::default() })
+        Ok(Self { has_read_timeout: has_read_timeout(&http), http, configured, signals: Signals::default() })
     }
 
     /// Renames the cross-hop headers, or turns them off.
@@ -68,7 +65,9 @@ impl Transport {
         Self { signals, ..self }
     }
 
-    async fn send(self, dispatch: Dispatch, mut request: Request<Body>) -> Result<Response<Body>, Error> {
+    /// Does what needs no waiting, so that the future has no need of room for the request.
+    fn start(&self, mut request: Request<Body>) -> Result<impl Future<Output = Answer> + use<>, Error> {
+        let dispatch = Dispatch::take(&mut request);
         adapter::prepare(&mut request).map_err(|why| dispatch.fail(ErrorKind::InvalidRequest, Phase::Queue, why))?;
         if let Some(&ChosenVersion(version)) = request.extensions().get() {
             *request.version_mut() = version;
@@ -79,32 +78,38 @@ impl Transport {
 
         let request = request.map(|body| Upload::new(body, false));
         let upload = request.body().progress();
-        let fail = |error| fail(&dispatch, &upload, error);
         let request = request.map(|body| if body.is_end_stream() { "".into() } else { reqwest::Body::wrap(body) });
-        let mut response = pin!(self.http.execute(into_reqwest(request).map_err(fail)?));
-        let response = poll_fn(|cx| {
-            dispatch.enter(phase(&upload))?;
-            response.as_mut().poll(cx).map_err(fail)
-        });
-        let response = Response::from(response.await?);
+        let mut response = self.http.execute(into_reqwest(request).map_err(|error| fail(&dispatch, &upload, error))?);
+        let (signals, has_read_timeout) = (self.signals.clone(), self.has_read_timeout);
+        Ok(async move {
+            let response = poll_fn(|cx| {
+                dispatch.enter(phase(&upload))?;
+                response.poll_unpin(cx).map_err(|error| fail(&dispatch, &upload, error))
+            });
+            let response = Response::from(response.await?);
 
-        self.signals.read(&dispatch, response.headers());
-        let broke = move |error| blame(&dispatch, &upload, ErrorKind::Network, Phase::Body, error);
-        Ok(response.map(|body| Body::new(body.map_err(broke))))
+            signals.read(&dispatch, response.headers());
+            let broke = move |error| blame(&dispatch, &upload, ErrorKind::Network, Phase::Body, error);
+            Ok(response.map(|body| match has_read_timeout {
+                // Looking at the body would start that timer before anyone is reading.
+                true => Body::new(body.map_err(broke)),
+                false => adapter::prefetch(body).map_or_else(|body| Body::new(body.map_err(broke)), Body::from),
+            }))
+        })
     }
 }
 
 impl<B: HttpBody> Service<Request<B>> for Transport {
     type Response = Response<Body>;
     type Error = Error;
-    type Future = BoxFuture<'static, Result<Response<Body>, Error>>;
+    type Future = BoxFuture<'static, Answer>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        Box::pin(self.clone().send(Dispatch::of(&request), request.map(Body::new)))
+        self.start(request.map(Body::new)).map_or_else(|error| ready(Err(error)).boxed(), FutureExt::boxed)
     }
 }
 
@@ -116,9 +121,7 @@ impl fmt::Debug for Transport {
 }
 
 fn into_reqwest(request: Request<reqwest::Body>) -> reqwest::Result<reqwest::Request> {
-    // A pool, a fallback or a redirect may have changed the URI since.
-    let parsed = request.extensions().get().filter(|Parsed(parsed)| text(&parsed.0) == text(request.uri()));
-    let Some(url) = parsed.map(|Parsed(parsed)| parsed.1.clone()) else { return request.try_into() };
+    let Some(url) = last_url::take(request.uri()) else { return request.try_into() };
     let (head, body) = request.into_parts();
     let mut request = reqwest::Request::new(head.method, url);
     (*request.headers_mut(), *request.version_mut(), *request.body_mut()) = (head.headers, head.version, Some(body));
@@ -144,9 +147,4 @@ fn blame(dispatch: &Dispatch, upload: &Progress, kind: ErrorKind, phase: Phase, 
         Some(own) => dispatch.fail(ErrorKind::RequestBody, Phase::Send, own),
         None => dispatch.fail(if error.is_timeout() { ErrorKind::Timeout } else { kind }, phase, error.without_url()),
     }
-}
-
-/// The parts as written, which compare much faster than a `Uri` that folds case.
-fn text(uri: &Uri) -> [Option<&str>; 3] {
-    [uri.scheme_str(), uri.authority().map(Authority::as_str), uri.path_and_query().map(PathAndQuery::as_str)]
 }

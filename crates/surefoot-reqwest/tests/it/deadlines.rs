@@ -51,6 +51,15 @@ async fn reqwests_own_timeout_bounds_each_attempt() {
 }
 
 #[tokio::test]
+async fn reqwests_read_timeout_does_not_run_before_the_body_is_read() {
+    let script = Script::new().ok().header("content-length", "4").slow_body(["late"], SHORT / 5);
+    let (_server, url) = serve(&script).await;
+    let response = Client::new(policy(), http().read_timeout(SHORT)).unwrap().get(url).send().await.unwrap();
+    tokio::time::sleep(2 * SHORT).await;
+    assert_eq!(response.text().await.unwrap(), "late");
+}
+
+#[tokio::test]
 async fn all_legs_share_one_deadline_however_it_is_set() {
     let limit = HOUR / 2;
     for way in ["client", "timeout", "extension"] {
