@@ -3,6 +3,7 @@
 mod document;
 mod sift;
 mod summary;
+mod upstreams;
 mod variables;
 
 use std::io::Read;
@@ -10,8 +11,8 @@ use std::io::Read;
 use serde_json::Value;
 use surefoot_hyper::rustls::ClientConfig;
 
+pub(crate) use self::upstreams::Upstreams;
 use crate::Error;
-use crate::error::child;
 use crate::schema::{Route, Upstream};
 
 const LARGEST_DOCUMENT: usize = 64 << 20;
@@ -74,22 +75,5 @@ impl Config {
     /// By default their certificates are checked against Mozilla's roots.
     pub fn tls(self, tls: ClientConfig) -> Self {
         Self { tls: Some(tls), ..self }
-    }
-
-    /// The upstream that serves `route`, and its path. As in APISIX, an id wins over an inline one.
-    pub(crate) fn upstream_of<'a>(&'a self, route: &'a Placed<Route>) -> Result<Placed<&'a Upstream>, Error> {
-        let Some(id) = &route.object.upstream_id else {
-            let inline = route.object.upstream.as_ref();
-            let object = inline.ok_or_else(|| Error::new(&route.path, "a route needs `upstream` or `upstream_id`"))?;
-            return Ok(Placed { path: child(&route.path, "upstream"), object });
-        };
-        let mut named = self.upstreams.iter().filter(|upstream| upstream.object.id.as_ref() == Some(id));
-        match (named.next(), named.next()) {
-            (Some(only), None) => Ok(Placed { path: only.path.clone(), object: &only.object }),
-            (_, Some(second)) => {
-                Err(Error::new(child(&second.path, "id"), format_args!("two upstreams have the id {id}")))
-            }
-            _ => Err(Error::new(child(&route.path, "upstream_id"), format_args!("no upstream has the id {id}"))),
-        }
     }
 }

@@ -1,15 +1,16 @@
 use std::fmt::{self, Display};
 
-use super::Config;
+use super::{Config, Upstreams};
 use crate::schema::{Route, Upstream};
 
 impl Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let upstreams = Upstreams::of(self);
         for placed in &self.routes {
             let route = &placed.object;
             let (methods, hosts, uris) = (list(route.methods.iter()), list(route.hosts()), list(route.uris()));
             writeln!(f, "{uris} (methods: {methods}; hosts: {hosts}; priority {})", route.priority)?;
-            match self.upstream_of(placed) {
+            match upstreams.serving(placed) {
                 Ok(upstream) => describe(f, route, upstream.object)?,
                 Err(error) => writeln!(f, "  {error}")?,
             }

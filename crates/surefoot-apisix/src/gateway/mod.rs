@@ -2,6 +2,7 @@
 
 mod backend;
 mod forward;
+mod patterns;
 mod router;
 mod target;
 mod wire;
@@ -24,6 +25,7 @@ use tower::{Service, ServiceExt};
 use self::backend::{Backend, RouteService};
 use self::router::Router;
 use self::target::Target;
+use crate::config::Upstreams;
 use crate::{Config, Error};
 
 /// The service that a [`Config`] describes. Mount it with axum's `fallback_service`.
@@ -51,9 +53,10 @@ impl Gateway {
             return Err(Error::new("", "there is no enabled route, so every request would get 404"));
         }
         let (mut backends, mut pools, mut routes) = (HashMap::new(), HashMap::new(), Vec::new());
+        let upstreams = Upstreams::of(config);
         for route in &config.routes {
             route.object.check().map_err(|problem| Error::new(&route.path, problem))?;
-            let upstream = config.upstream_of(route)?;
+            let upstream = upstreams.serving(route)?;
             // Routes share an upstream's nodes and health, whatever their timeouts.
             let backend = match backends.entry(std::ptr::from_ref(upstream.object)) {
                 Entry::Occupied(shared) => shared.into_mut(),

@@ -7,6 +7,6 @@ mod upstream;
 mod values;
 
 pub(crate) use self::checks::{Checks, Protocol};
-pub(crate) use self::route::{HostPattern, Route, UriPattern};
+pub(crate) use self::route::{Pattern, Route};
 pub(crate) use self::upstream::{PassHost, Scheme, Upstream};
 pub(crate) use self::values::{Id, Method, Timeout};

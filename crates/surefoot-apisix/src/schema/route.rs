@@ -41,18 +41,21 @@ impl Route {
     }
 }
 
+/// The text that a host or a path must be, or must have beside a `*`.
+#[derive(Clone, Copy)]
+pub(crate) enum Pattern<'a> {
+    Whole(&'a str),
+    Partial(&'a str),
+}
+
 /// A whole path, or a prefix followed by `*`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct UriPattern(String);
 
 impl UriPattern {
-    pub(crate) fn matches(&self, path: &[u8]) -> bool {
-        self.0.strip_suffix('*').map_or(path == self.0.as_bytes(), |prefix| path.starts_with(prefix.as_bytes()))
-    }
-
-    pub(crate) fn specificity(&self) -> usize {
-        self.0.strip_suffix('*').map_or(usize::MAX, str::len)
+    pub(crate) fn pattern(&self) -> Pattern<'_> {
+        self.0.strip_suffix('*').map_or(Pattern::Whole(&self.0), Pattern::Partial)
     }
 }
 
@@ -83,12 +86,8 @@ impl fmt::Display for UriPattern {
 pub(crate) struct HostPattern(String);
 
 impl HostPattern {
-    pub(crate) fn matches(&self, host: &str) -> bool {
-        self.0.strip_prefix('*').map_or(host == self.0, |suffix| host.ends_with(suffix))
-    }
-
-    pub(crate) fn specificity(&self) -> usize {
-        self.0.strip_prefix('*').map_or(usize::MAX, str::len)
+    pub(crate) fn pattern(&self) -> Pattern<'_> {
+        self.0.strip_prefix('*').map_or(Pattern::Whole(&self.0), Pattern::Partial)
     }
 }
 

@@ -72,6 +72,13 @@ async fn routes_for_the_host_come_first() {
 }
 
 #[tokio::test]
+async fn a_route_can_have_more_pairs_of_host_and_path_than_fit_in_memory() {
+    let many = |name: fn(u32) -> String| (0..30_000).map(name).collect::<Vec<_>>();
+    let routes = json!([{ "id": "all", "hosts": many(|n| format!("{n}.test")), "uris": many(|n| format!("/{n}")) }]);
+    assert_routes(routes, &[("GET 29999.test /7", "all"), ("GET 7.test /30000", "404")]).await;
+}
+
+#[tokio::test]
 async fn paths_are_matched_decoded_and_normalized() {
     let routes =
         json!([{ "id": "public", "uri": "/public/*" }, { "id": "cafe", "uri": "/café" }, { "id": "root", "uri": "/" }]);
