@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
 use surefoot::service::{Limit, Resend};
+use surefoot::transport::Dispatch;
 use surefoot::{AttemptBudgetLayer, DeadlineLayer, FallbackLayer, HttpService, RetryAfterLayer, RetryPolicyLayer};
 use tower::retry::budget::{Budget, TpsBudget};
 use tower::retry::{Policy, Retry, RetryLayer};
@@ -71,6 +72,25 @@ impl<B> Service<Request<B>> for Upstream {
 
     fn call(&mut self, request: Request<B>) -> PendingOnce<B> {
         PendingOnce { request: std::hint::black_box(request), has_yielded: false }
+    }
+}
+
+/// [`Upstream`] as a transport: it takes each request's handle on its call, as Surefoot's own do.
+#[derive(Clone, Copy, Debug)]
+pub struct Transport;
+
+impl<B> Service<Request<B>> for Transport {
+    type Response = Response<Full<Bytes>>;
+    type Error = Infallible;
+    type Future = PendingOnce<B>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<B>) -> PendingOnce<B> {
+        std::hint::black_box(Dispatch::take(&mut request));
+        Upstream.call(request)
     }
 }
 

@@ -13,7 +13,9 @@ use http_body_util::{BodyExt, Full};
 use surefoot::{
     AttemptBudgetLayer, DeadlineLayer, FallbackLayer, HttpBody, RetryAfterLayer, RetryBudget, RetryPolicyLayer,
 };
-use surefoot_bench::{ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Subject, Upstream, five_layers, request, tower_stack};
+use surefoot_bench::{
+    ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Subject, Transport, Upstream, five_layers, request, tower_stack,
+};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::peers::{self, belt, resilience};
@@ -24,6 +26,9 @@ pub(crate) fn five_layers_on_each(table: &Table) {
     for headers in [2, 8, 80] {
         table.row(&format!("Five layers, {headers} headers"), async { case(request(headers, 0)()) });
     }
+    table.row("Five layers over a transport", async {
+        peers::beside_stacks(copies(five_layers(Transport), &get()), &get())
+    });
     table.row("Five layers, 3 foreign extensions", async { case(with_extensions()) });
     table.row("Five layers, 1 KiB POST", async { case(post()) });
     table.row("Five layers, 64 KiB in 16-byte frames", async { small_frames() });

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Request;
 use http_body_util::Full;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use surefoot_bench::{Subject, Upstream, five_layers, request, runtime, tower_stack};
+use surefoot_bench::{Subject, Transport, Upstream, five_layers, request, runtime, tower_stack};
 use tower::Service;
 
 #[global_allocator]
@@ -46,9 +46,12 @@ where
 
 fn main() {
     let bare = measure(Upstream);
-    for (name, (allocations, bytes)) in
-        [("tower", measure(tower_stack(Upstream))), ("five-layers", measure(five_layers(Upstream)))]
-    {
+    let stacks = [
+        ("tower", measure(tower_stack(Upstream))),
+        ("five-layers", measure(five_layers(Upstream))),
+        ("five layers over a transport", measure(five_layers(Transport))),
+    ];
+    for (name, (allocations, bytes)) in stacks {
         println!(
             "{name}: {:.1} allocations and {:.0} bytes for each call in flight",
             allocations - bare.0,
