@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::fmt;
-use std::future::{poll_fn, ready};
+use std::future::poll_fn;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -65,37 +65,37 @@ impl Transport {
         Self { signals, ..self }
     }
 
-    /// Does what needs no waiting, so that the future has no need of room for the request.
-    fn start(&self, mut request: Request<Body>) -> Result<impl Future<Output = Answer> + use<>, Error> {
-        let dispatch = Dispatch::take(&mut request);
-        adapter::prepare(&mut request).map_err(|why| dispatch.fail(ErrorKind::InvalidRequest, Phase::Queue, why))?;
-        if let Some(&ChosenVersion(version)) = request.extensions().get() {
-            *request.version_mut() = version;
-        }
-        // reqwest does not say when it has a connection.
-        dispatch.enter(Phase::Unknown)?;
-        self.signals.write(&dispatch, &mut request);
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold the request twice")]
+    fn send(self, dispatch: Dispatch, mut request: Request<Body>) -> impl Future<Output = Answer> {
+        async move {
+            adapter::prepare(&mut request)
+                .map_err(|why| dispatch.fail(ErrorKind::InvalidRequest, Phase::Queue, why))?;
+            if let Some(&ChosenVersion(version)) = request.extensions().get() {
+                *request.version_mut() = version;
+            }
+            // reqwest does not say when it has a connection.
+            dispatch.enter(Phase::Unknown)?;
+            self.signals.write(&dispatch, &mut request);
 
-        let request = request.map(|body| Upload::new(body, false));
-        let upload = request.body().progress();
-        let request = request.map(|body| if body.is_end_stream() { "".into() } else { reqwest::Body::wrap(body) });
-        let mut response = self.http.execute(into_reqwest(request).map_err(|error| fail(&dispatch, &upload, error))?);
-        let (signals, has_read_timeout) = (self.signals.clone(), self.has_read_timeout);
-        Ok(async move {
+            let request = request.map(|body| Upload::new(body, false));
+            let upload = request.body().progress();
+            let fail = |error| fail(&dispatch, &upload, error);
+            let request = request.map(|body| if body.is_end_stream() { "".into() } else { reqwest::Body::wrap(body) });
+            let mut response = self.http.execute(into_reqwest(request).map_err(fail)?);
             let response = poll_fn(|cx| {
                 dispatch.enter(phase(&upload))?;
-                response.poll_unpin(cx).map_err(|error| fail(&dispatch, &upload, error))
+                response.poll_unpin(cx).map_err(fail)
             });
             let response = Response::from(response.await?);
 
-            signals.read(&dispatch, response.headers());
+            self.signals.read(&dispatch, response.headers());
             let broke = move |error| blame(&dispatch, &upload, ErrorKind::Network, Phase::Body, error);
-            Ok(response.map(|body| match has_read_timeout {
+            Ok(response.map(|body| match self.has_read_timeout {
                 // Looking at the body would start that timer before anyone is reading.
                 true => Body::new(body.map_err(broke)),
                 false => adapter::prefetch(body).map_or_else(|body| Body::new(body.map_err(broke)), Body::from),
             }))
-        })
+        }
     }
 }
 
@@ -108,8 +108,8 @@ impl<B: HttpBody> Service<Request<B>> for Transport {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        self.start(request.map(Body::new)).map_or_else(|error| ready(Err(error)).boxed(), FutureExt::boxed)
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        Box::pin(self.clone().send(Dispatch::take(&mut request), request.map(Body::new)))
     }
 }
 

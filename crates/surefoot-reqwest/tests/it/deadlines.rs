@@ -1,9 +1,9 @@
 //! A request's timeout is a deadline, and one deadline covers every leg.
 
 use surefoot::{Body, Deadline, DeadlineLayer, ErrorKind, Outcome, Phase};
-use surefoot_reqwest::Client;
+use surefoot_reqwest::{Client, Transport};
 use surefoot_test::Script;
-use tower::{Layer, ServiceExt};
+use tower::{Layer, Service, ServiceExt};
 
 use crate::support::*;
 
@@ -48,6 +48,15 @@ async fn reqwests_own_timeout_bounds_each_attempt() {
     let error = soon(Client::new(policy(), http().timeout(SHORT)).unwrap().post(url).send()).await.unwrap_err();
     assert_eq!((error.kind(), error.report().outcome()), (ErrorKind::Timeout, Outcome::Uncertain));
     assert_eq!(error.report().attempts().len(), 1);
+}
+
+#[tokio::test]
+async fn reqwests_own_timeout_starts_with_the_first_poll() {
+    let (_server, url) = serve(&Script::new().ok()).await;
+    let call =
+        Transport::new(http().timeout(SHORT)).unwrap().call(http::Request::post(url).body(Body::empty()).unwrap());
+    tokio::time::sleep(2 * SHORT).await;
+    assert_eq!(call.await.unwrap().status(), 200);
 }
 
 #[tokio::test]
