@@ -118,8 +118,8 @@ impl Script {
 
     /// Acts as soon as `bytes` of the request body have arrived, or with 0 before reading any.
     ///
-    /// The mock never reads the rest. A socket reads it only once it has answered, as real
-    /// servers do so that the answer is not lost to a reset.
+    /// It reads whole frames, and the mock never reads the rest. A socket reads it only once it has
+    /// answered, as real servers do so that the answer is not lost to a reset.
     #[track_caller]
     pub fn after_reading(self, bytes: usize) -> Self {
         self.modify(|step| step.read_limit = Some(bytes))

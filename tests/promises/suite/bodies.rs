@@ -1,16 +1,18 @@
 use std::convert::Infallible;
 use std::io;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http::{Request, Response, StatusCode};
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use surefoot::{Body, ErrorKind, FallbackLayer, Reason, RetryPolicyLayer, Safety};
+use surefoot::{Body, Error, ErrorKind, FallbackLayer, Outcome, Reason, RetryAfterLayer, RetryPolicyLayer, Safety};
 use surefoot_test::Script;
 use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn};
@@ -158,7 +160,7 @@ async fn a_small_frame_waits_for_no_other() {
     let endlessly_empty = stream::repeat_with(|| Ok(Bytes::new())).boxed();
     for rest in [stalled, endlessly_empty] {
         let mut body = recorded(streamed(stream::iter([Ok("first".into())]).chain(rest))).await;
-        let first = futures_util::FutureExt::now_or_never(body.frame()).unwrap();
+        let first = body.frame().now_or_never().unwrap();
         assert_eq!(first.unwrap().unwrap().into_data().unwrap(), "first");
     }
 }
@@ -171,6 +173,55 @@ async fn gathering_small_frames_never_costs_a_retry() {
         RetryPolicyLayer::default().replay_cap(100).layer(upstream.clone()).oneshot(upload(body())).await.unwrap();
         assert_eq!(upstream.history()[1].body, body().bytes(usize::MAX).await.unwrap());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lower_layer_does_not_read_past_the_cap_of_one_above() {
+    let upstream = Script::new().reset().after_reading(1).ok();
+    let below = RetryAfterLayer::default().layer(upstream.clone());
+    let rewraps = below.map_request(|request: Request<Body>| request.map(BodyExt::boxed_unsync));
+    let body = streamed(stream::iter([Ok("small".into()), Ok(vec![7; 100_000].into())]));
+    RetryPolicyLayer::default().layer(rewraps).oneshot(upload(body)).await.unwrap();
+    assert_eq!(upstream.history()[1].body.len(), 100_005);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_follows_gathered_frames_counts_only_once_it_is_asked_for() {
+    let mut body = recorded(small_frames(3)).await;
+    for _ in 0..2 {
+        body.frame().await.unwrap().unwrap();
+    }
+    assert!(!body.is_end_stream() && body.frame().await.is_none());
+
+    let refuses = service_fn(async |mut request: Request<Body>| {
+        request.body_mut().frame().await;
+        Err::<Response<Body>, _>(Error::not_processed("refused"))
+    });
+    let failing = streamed(stream::iter([Ok("a".into()), Ok("b".into()), Err(io::Error::other("disk full"))]));
+    let error = RetryPolicyLayer::default().layer(refuses).oneshot(upload(failing)).await.unwrap_err();
+    assert_eq!((error.report().outcome(), error.report().attempts().len()), (Outcome::NotProcessed, 2));
+}
+
+/// It says when it has ended, and is never ready after that.
+struct Announcing(Vec<Bytes>);
+
+impl http_body::Body for Announcing {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        self.0.pop().map_or(Poll::Pending, |data| Poll::Ready(Some(Ok(Frame::data(data)))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_says_it_has_ended_is_not_waited_for() {
+    let body = recorded(Body::new(Announcing(vec!["a".into(); 3]))).await;
+    assert_eq!(body.bytes(3).now_or_never().unwrap().unwrap(), "aaa");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-//! Finds the hosts or paths that match, at a cost that does not grow with how many there are.
+//! Finds the hosts or paths that match, with one look-up for each length that a wildcard pattern has.
 
 use std::collections::{BTreeSet, HashMap};
 

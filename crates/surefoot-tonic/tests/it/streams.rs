@@ -119,3 +119,31 @@ async fn a_bidirectional_stream_stops_sending_at_the_deadline() {
     assert_eq!(soon(answers.message()).await.unwrap_err().code(), Code::DeadlineExceeded);
     soon(send.closed()).await;
 }
+
+#[tokio::test]
+async fn a_client_stream_whose_last_message_waits_for_flow_control_is_not_applied_in_part() {
+    let warehouse = surefoot_hosts::Warehouse::default();
+    let incoming = tonic::transport::server::TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let mut client = connect(writes(), incoming.local_addr().unwrap());
+    let server = tonic::transport::Server::builder().initial_connection_window_size(256 * 1024);
+    tokio::spawn(server.serve_with_incoming(surefoot_hosts::InventoryServer::new(warehouse.clone()), incoming));
+    let mut neighbour = client.clone();
+    let (send, messages) = mpsc::unbounded_channel();
+    send.send(tea()).unwrap();
+    let mut call = Box::pin(client.restock(UnboundedReceiverStream::new(messages)));
+    tokio::time::timeout(SHORT, &mut call).await.unwrap_err();
+
+    // Its answers are not read, so the server stops reading it, and it fills the connection's window.
+    let flood = stream::repeat(Item::new("x".repeat(10_000), 0)).take(1_000);
+    let unread = neighbour.track(flood).await.unwrap();
+    tokio::time::sleep(2 * SHORT).await;
+
+    send.send(tea()).unwrap();
+    drop(send);
+    tokio::time::timeout(SHORT, &mut call).await.unwrap_err();
+    drop(call);
+    tokio::time::sleep(SHORT).await;
+    soon(unread.into_inner().count()).await;
+    soon(neighbour.check(tea())).await.unwrap();
+    assert_ne!(warehouse.stock("tea"), 101, "one of the two messages was applied");
+}

@@ -26,7 +26,7 @@ use crate::{Error, ErrorKind, HttpBody, Phase};
 /// The layers accept any body. One that is already in memory (`Body::from`, a `String`, a
 /// `Full<Bytes>`) can always be replayed. A stream is recorded as the transport reads it, up to
 /// the [replay cap](crate::RetryPolicyLayer::replay_cap); past that it is sent once, unless it is
-/// [reopenable](Self::reopenable).
+/// [reopenable](Self::reopenable). Within the cap, small frames that are ready are read together.
 #[derive(Default)]
 pub struct Body(Kind);
 

@@ -30,12 +30,13 @@ enum Source {
 
 impl Recording {
     /// Starts recording `body`, which must not have been read from, and is read as before.
+    /// It `is_nested` if a layer above has a recording too, which reading ahead could overflow.
     #[inline]
-    pub(crate) fn start(body: &mut Body) -> Self {
+    pub(crate) fn start(body: &mut Body, is_nested: bool) -> Self {
         Self::of_repeatable(body).unwrap_or_else(|| match &body.0 {
             Kind::Recorded(reader) if reader.is_unread() => Self(Source::Tape(reader.tape.clone())),
             _ => {
-                let tape = Arc::new(Mutex::new(Tape::new(std::mem::take(body))));
+                let tape = Arc::new(Mutex::new(Tape::new(std::mem::take(body), !is_nested)));
                 *body = Reader::body(&tape, 0);
                 Self(Source::Tape(tape))
             }
@@ -116,8 +117,10 @@ struct Tape {
     /// large read buffer alive.
     first: Bytes,
     rest: Vec<u8>,
-    /// Read from the source, but not to be recorded until a reader asks for it.
-    ahead: Option<Bytes>,
+    gathers: bool,
+    /// What followed the gathered frames. Nothing may act on it until a reader asks: a transport
+    /// that is told of the end too soon takes the whole body for sent.
+    ahead: Option<Option<Result<Frame<Bytes>, Error>>>,
     trailers: Option<HeaderMap>,
     cap: usize,
     overflowed: bool,
@@ -128,12 +131,13 @@ struct Tape {
 }
 
 impl Tape {
-    fn new(source: Body) -> Self {
+    fn new(source: Body, gathers: bool) -> Self {
         Self {
             size: source.size_hint(),
             source: Some(source),
             first: Bytes::new(),
             rest: Vec::new(),
+            gathers,
             ahead: None,
             trailers: None,
             cap: DEFAULT_REPLAY_CAP,
@@ -177,19 +181,21 @@ impl Tape {
         } else {
             self.rest.extend_from_slice(data);
         }
+        self.source.take_if(Body::has_ended);
     }
 
     /// The source's next frame.
     fn pull(&mut self, cx: &mut Context<'_>) -> Next {
         let mut next = match (self.ahead.take(), &mut self.source) {
-            (Some(data), _) => Poll::Ready(Some(Ok(Frame::data(data)))),
+            (Some(next), _) => Poll::Ready(next),
             (None, Some(source)) => Pin::new(source).poll_frame(cx),
             (None, None) => return Poll::Ready(None),
         };
-        if let Some(data) = data_of(&next) {
+        if let Poll::Ready(Some(Ok(frame))) = &next
+            && let Some(data) = frame.data_ref()
+        {
             self.record(data);
-            self.source.take_if(Body::has_ended);
-            if data.len() < SMALL_FRAME && !self.overflowed {
+            if self.gathers && data.len() < SMALL_FRAME && !self.overflowed {
                 self.gather(cx);
             }
         } else {
@@ -203,14 +209,12 @@ impl Tape {
     fn gather(&mut self, cx: &mut Context<'_>) {
         for _ in 0..MOST_GATHERED {
             let Some(source) = &mut self.source else { return };
-            let mut next = Pin::new(source).poll_frame(cx);
-            match data_of(&next) {
+            let Poll::Ready(next) = Pin::new(source).poll_frame(cx) else { return };
+            match next.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
                 Some(data) if data.len() < SMALL_FRAME && self.len() + data.len() <= self.cap => self.record(data),
-                Some(data) => return self.ahead = Some(data.clone()),
-                None => return self.note_no_data(&mut next, cx),
+                _ => return self.ahead = Some(next),
             }
         }
-        self.source.take_if(Body::has_ended);
     }
 
     #[inline(never)]
@@ -223,12 +227,6 @@ impl Tape {
             Ok(frame)
         });
     }
-}
-
-#[inline]
-fn data_of(next: &Next) -> Option<&Bytes> {
-    let Poll::Ready(Some(Ok(frame))) = next else { return None };
-    frame.data_ref()
 }
 
 fn source_failed(failure: &Arc<Error>) -> Error {

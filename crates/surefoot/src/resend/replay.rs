@@ -16,14 +16,14 @@ pub(crate) struct Replay {
 
 impl Replay {
     #[inline(always)]
-    pub(crate) fn record(head: &Parts, body: &mut Body) -> Self {
+    pub(crate) fn record(head: &Parts, body: &mut Body, is_nested: bool) -> Self {
         // The ticket is made anew for each attempt, and is often the only extension.
         let extensions = &head.extensions;
         let has_others = !extensions.is_empty() && (extensions.len() > 1 || extensions.get::<Ticket>().is_none());
         Self {
             head: FlatHead::copy(head),
             extensions: if has_others { extensions.clone() } else { Extensions::new() },
-            body: Recording::start(body),
+            body: Recording::start(body, is_nested),
             version: head.version,
         }
     }

@@ -135,8 +135,9 @@ fn take_snapshot(run: &Run, entry: &mut Entry<'_>, body: &mut Body, snapshot: &m
     }
     let destination = RetryBudget::destination(&entry.request.uri);
     let scope = entry.scope();
-    (scope.resends, scope.destination) = (true, destination);
-    *snapshot = Snapshot::Own(Replay::record(entry.request, body));
+    let is_nested = std::mem::replace(&mut scope.resends, true);
+    scope.destination = destination;
+    *snapshot = Snapshot::Own(Replay::record(entry.request, body, is_nested));
     if let (Some(cap), Snapshot::Own(replay)) = (run.limits.replay_cap, snapshot) {
         replay.body.set_cap(cap);
     }
