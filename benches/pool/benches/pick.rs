@@ -1,5 +1,5 @@
 //! Picks nodes from pools of 10 and of 1,000, and fails if a pick allocates or the larger pool's
-//! costs more than three times as much. Run it with `cargo bench -p pool-bench`.
+//! costs more than three times as much. Run it with `cargo bench --bench pick`.
 
 use std::alloc::System;
 use std::hint::black_box;

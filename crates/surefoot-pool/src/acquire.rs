@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
 use std::task::Poll;
 
 use surefoot::transport::Dispatch;
@@ -11,12 +10,19 @@ use tower_service::Service;
 
 use crate::node::NodeService;
 use crate::pool::Shared;
-use crate::roster::Choice;
+use crate::roster::{Choice, Tried};
+
+/// An attempt that waits holds a place at every node, so a long queue would cost its length times their number.
+pub(crate) const FRONT_OF_QUEUE: usize = 64;
 
 /// Picks a node, names it in the call's record, and gives its service or why that cannot get ready.
 pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choice, Result<NodeService, Error>), Error> {
+    let mut at_front = None;
     loop {
-        let tried = dispatch.tried_nodes();
+        let names = dispatch.tried_nodes();
+        let tried = Tried::new(&names);
+        // A later attempt may use only some of the nodes, so it must not hold up those that may use any.
+        at_front.take_if(|_| !names.is_empty());
         // Made first, so that it sees every change from the pick onwards.
         let changed = pool.changed.notified();
         let (first, has_alternative, awaits_nodes) = {
@@ -30,9 +36,17 @@ pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choic
                 Poll::Ready(readiness) => Some((first, readiness, has_alternative)),
                 Poll::Pending => {
                     dispatch.enter(Phase::Queue)?;
+                    if names.is_empty() && at_front.is_none() {
+                        at_front = pool.front_of_queue.try_acquire().ok();
+                        if at_front.is_none() {
+                            drop(first);
+                            at_front = pool.front_of_queue.acquire().await.ok();
+                            continue;
+                        }
+                    }
                     let found = first_ready(pool, first, &tried, changed).await;
                     // A hedge of this call may take a node in the meantime.
-                    found.filter(|_| dispatch.tried_nodes() == tried).map(|(found, readiness)| {
+                    found.filter(|_| dispatch.tried_nodes() == names).map(|(found, readiness)| {
                         let has_alternative = pool.roster.lock().has_alternative(&found.choice.member, &tried);
                         (found, readiness, has_alternative)
                     })
@@ -67,7 +81,7 @@ impl Candidate {
 async fn first_ready(
     pool: &Shared,
     first: Candidate,
-    tried: &[Arc<str>],
+    tried: &Tried<'_>,
     changed: impl Future<Output = ()>,
 ) -> Option<(Candidate, Result<(), Error>)> {
     let stand_ins = pool.roster.lock().stand_ins(&first.choice.member, tried);

@@ -11,6 +11,8 @@ pub(crate) struct Member {
     pub(crate) node: Node,
     /// A copy that only calls share, so its count shows whether any still remembers this member.
     pub(crate) name: Arc<str>,
+    /// Counts up as members join.
+    pub(crate) arrival: u64,
     pub(crate) vitals: Arc<Vitals>,
 }
 
@@ -22,8 +24,8 @@ pub(crate) struct Vitals {
 }
 
 impl Member {
-    pub(crate) fn new(node: Node, vitals: Arc<Vitals>) -> Self {
-        Self { name: node.name().into(), node, vitals }
+    pub(crate) fn new(node: Node, arrival: u64, vitals: Arc<Vitals>) -> Self {
+        Self { name: node.name().into(), node, arrival, vitals }
     }
 
     /// Whether it has fewer requests in flight than `other`, for its weight.

@@ -7,12 +7,12 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
 use surefoot::{Body, Error, HttpBody};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tower_service::Service;
 
-use crate::health::{Prober, Publisher, Source};
+use crate::health::{News, Prober, Publisher, Source};
 use crate::member::Member;
-use crate::roster::Roster;
+use crate::roster::{Roster, Tried};
 use crate::task::Task;
 use crate::{Balance, Health, PassiveChecks, PoolBuilder, Verdict, attempt};
 
@@ -30,6 +30,8 @@ pub(crate) struct Shared {
     pub(crate) roster: Mutex<Roster>,
     /// Wakes the attempts that wait for a node.
     pub(crate) changed: Notify,
+    /// Held by the first attempts that queue at every node. The others wait for it, in order.
+    pub(crate) front_of_queue: Semaphore,
     pub(crate) publisher: Publisher,
     pub(crate) balance: Balance,
     pub(crate) passive: Option<PassiveChecks>,
@@ -42,17 +44,13 @@ impl Shared {
     pub(crate) fn record(&self, member: &Member, era: u64, source: Source<'_>, verdict: Verdict) {
         let has_changed = member.vitals.standing.lock().record(era, source, verdict);
         if has_changed {
-            self.update(|_| {});
+            self.update(|roster| vec![roster.review(&member.name)]);
         }
     }
 
     /// Changes the roster, and tells whoever depends on it.
-    pub(crate) fn update(&self, change: impl FnOnce(&mut Roster)) {
-        self.publisher.publish(|| {
-            let mut roster = self.roster.lock();
-            change(&mut roster);
-            roster.review_health()
-        });
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Roster) -> Vec<News>) {
+        self.publisher.publish(|| change(&mut self.roster.lock()));
         self.changed.notify_waiters();
     }
 }
@@ -73,9 +71,9 @@ impl Pool {
     #[doc(hidden)]
     #[must_use]
     pub fn pick(&self) -> Option<(Arc<str>, bool)> {
-        let mut roster = self.0.roster.lock();
-        let choice = roster.pick(&[])?;
-        Some((choice.member.name.clone(), roster.has_alternative(&choice.member, &[])))
+        let (mut roster, tried) = (self.0.roster.lock(), Tried::new(&[]));
+        let choice = roster.pick(&tried)?;
+        Some((choice.member.name.clone(), roster.has_alternative(&choice.member, &tried)))
     }
 }
 

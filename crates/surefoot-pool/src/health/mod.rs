@@ -16,7 +16,7 @@ pub use self::passive::PassiveChecks;
 pub use self::probe::Probe;
 pub(crate) use self::prober::Prober;
 pub use self::publish::Health;
-pub(crate) use self::publish::Publisher;
+pub(crate) use self::publish::{News, Publisher};
 pub(crate) use self::standing::{Pauses, Source, Standing};
 use crate::require;
 

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 /// The health of a pool's nodes at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Health(pub(crate) BTreeMap<Arc<str>, bool>);
+pub struct Health(BTreeMap<Arc<str>, bool>);
 
 impl Health {
     /// Whether the node of this name is healthy, or `None` if the pool has no such node.
@@ -23,10 +23,17 @@ impl Health {
     }
 }
 
+/// How a node stands now, which may be how it stood before.
+pub(crate) struct News {
+    pub(crate) node: Arc<str>,
+    /// `None` if it has left.
+    pub(crate) is_healthy: Option<bool>,
+}
+
 #[derive(Default)]
 pub(crate) struct Publisher {
-    /// What was sent last. Its lock keeps changes in order.
-    latest: Mutex<Health>,
+    /// Keeps changes in order.
+    turn: Mutex<()>,
     sender: watch::Sender<Health>,
 }
 
@@ -36,25 +43,24 @@ impl Publisher {
     }
 
     /// Logging, and waiting for a watcher's borrow, come after `review` and so outside its locks.
-    pub(crate) fn publish(&self, review: impl FnOnce() -> Health) {
-        let mut latest = self.latest.lock();
-        let health = review();
-        if health == *latest {
-            return;
-        }
-        let gone = latest.0.keys().filter(|node| !health.0.contains_key(*node));
-        for node in health.0.keys().chain(gone) {
-            announce(node, latest.is_healthy(node), health.is_healthy(node));
-        }
-        self.sender.send_replace(health.clone());
-        *latest = health;
+    pub(crate) fn publish(&self, review: impl FnOnce() -> Vec<News>) {
+        let _turn = self.turn.lock();
+        let (news, mut changes) = (review(), Vec::new());
+        self.sender.send_if_modified(|Health(health)| {
+            for News { node, is_healthy: is } in news {
+                let was = match is {
+                    Some(is) => health.insert(node.clone(), is),
+                    None => health.remove(&node),
+                };
+                changes.extend((was != is).then_some((node, was, is)));
+            }
+            !changes.is_empty()
+        });
+        changes.iter().for_each(|(node, was, is)| announce(node, *was, *is));
     }
 }
 
 fn announce(node: &str, was: Option<bool>, is: Option<bool>) {
-    if was == is {
-        return;
-    }
     match (was, is) {
         (_, Some(false)) => tracing::warn!(node, "node is unhealthy"),
         (Some(_), Some(true)) => tracing::info!(node, "node is healthy again"),

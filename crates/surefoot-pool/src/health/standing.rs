@@ -55,9 +55,9 @@ impl Standing {
     }
 
     /// Starts the pause again, and returns its end.
-    pub(crate) fn start_trial(&mut self, now: Instant, pauses: Pauses) -> Instant {
+    pub(crate) fn start_trial(&mut self, now: Instant, pauses: Pauses) -> Option<Instant> {
         self.ejection.iter_mut().for_each(|ejection| ejection.pause_began = now);
-        self.trial_due(pauses).unwrap_or(now)
+        self.trial_due(pauses)
     }
 
     /// Returns whether the node's health, or the time of its next trial, has changed.

@@ -2,19 +2,22 @@
 
 mod pick;
 mod rotation;
+mod tier;
+mod trials;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use tokio::time::Instant;
 
-pub(crate) use self::pick::Choice;
-use self::rotation::Rotation;
-use crate::health::Pauses;
+pub(crate) use self::pick::{Choice, Tried};
+use self::rotation::Lineup;
+use self::trials::Trials;
+use crate::Node;
+use crate::health::{News, Pauses};
 use crate::member::Member;
 use crate::node::Group;
 use crate::task::Task;
-use crate::{Health, Node};
 
 /// How a pool chooses among the nodes of one priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,18 +43,18 @@ pub(crate) struct Roster {
     arrivals: Option<u64>,
     /// The groups of removed nodes that a running call has tried, and so must stay in.
     departed: Vec<(Weak<str>, Group)>,
-    all: Rotation,
-    healthy: Rotation,
-    healthy_in_group: HashMap<Group, usize, foldhash::fast::RandomState>,
-    /// Unhealthy nodes by when their trial is due, soonest first.
-    trials: Vec<(Instant, Arc<Member>)>,
-    /// Whose turn it is, for first attempts and for later ones.
-    turns: [usize; 2],
+    /// For first attempts.
+    everyone: Lineup,
+    /// For later attempts. Were those to take the first ones' turns, a dead node could get every first.
+    groups: HashMap<Group, Lineup, foldhash::fast::RandomState>,
+    trials: Trials,
+    stand_in_turn: usize,
 }
 
 struct Seat {
     member: Arc<Member>,
-    arrival: u64,
+    /// Its place among the trials.
+    trial_due: Option<Instant>,
     _prober: Option<Task>,
 }
 
@@ -65,49 +68,53 @@ impl Roster {
         self.arrivals.is_none()
     }
 
-    /// Sets or removes the node of each name. It takes effect with the next review.
+    /// Sets or removes the node of each name.
     pub(crate) fn change(
         &mut self,
         changes: impl IntoIterator<Item = (Arc<str>, Option<Node>)>,
         probe: impl Fn(&Arc<Member>) -> Option<Task>,
-    ) {
-        self.departed.retain(|(name, _)| name.strong_count() > 0);
-        let arrivals = self.arrivals.get_or_insert(0);
-        let mut vacated = HashMap::new();
+    ) -> Vec<News> {
+        let mut arrivals = self.arrivals.unwrap_or(0);
+        let (mut names, mut vacated) = (Vec::new(), HashMap::new());
         for (name, node) in changes {
-            if let Some(Seat { member, .. }) = self.seats.remove(&name) {
+            if let Some(Seat { member, trial_due, .. }) = self.seats.remove(&name) {
+                self.place(&member, None);
+                self.trials.reschedule(&member, trial_due, None);
                 self.departed.push((Arc::downgrade(&member.name), member.node.group.clone()));
                 vacated.insert(name.clone(), member.vitals.clone());
             }
             if let Some(node) = node {
-                let member = Arc::new(Member::new(node, vacated.remove(&name).unwrap_or_default()));
-                *arrivals += 1;
-                self.seats.insert(name, Seat { _prober: probe(&member), member, arrival: *arrivals });
+                arrivals += 1;
+                let member = Arc::new(Member::new(node, arrivals, vacated.remove(&name).unwrap_or_default()));
+                self.seats.insert(name.clone(), Seat { _prober: probe(&member), member, trial_due: None });
             }
+            names.push(name);
         }
-        let mut seats: Vec<&Seat> = self.seats.values().filter(|seat| seat.member.node.weight > 0).collect();
-        seats.sort_unstable_by_key(|seat| seat.arrival);
-        self.all = Rotation::new(seats.into_iter().map(|seat| seat.member.clone()).collect());
+        self.arrivals = Some(arrivals);
+        self.departed.retain(|(name, _)| name.strong_count() > 0);
+        names.iter().map(|name| self.review(name)).collect()
     }
 
-    /// Brings everything that depends on the nodes' health up to date.
-    pub(crate) fn review_health(&mut self) -> Health {
-        let is_healthy = |seat: &Seat| seat.member.vitals.standing.lock().is_healthy();
-        let health = Health(self.seats.iter().map(|(name, seat)| (name.clone(), is_healthy(seat))).collect());
-        let is_healthy = |member: &Member| health.is_healthy(&member.name) == Some(true);
+    /// Brings everything that depends on one node's health up to date.
+    pub(crate) fn review(&mut self, name: &str) -> News {
+        let Some(seat) = self.seats.get_mut(name) else { return News { node: name.into(), is_healthy: None } };
+        let member = seat.member.clone();
+        let standing = member.vitals.standing.lock();
+        let due = self.pauses.filter(|_| member.node.weight > 0).and_then(|pauses| standing.trial_due(pauses));
+        self.trials.reschedule(&member, std::mem::replace(&mut seat.trial_due, due), due);
+        let is_healthy = Some(standing.is_healthy());
+        self.place(&member, is_healthy);
+        News { node: name.into(), is_healthy }
+    }
 
-        self.healthy = self.all.filtered(is_healthy);
-        self.healthy_in_group.clear();
-        for member in self.healthy.members(0) {
-            *self.healthy_in_group.entry(member.node.group.clone()).or_default() += 1;
+    /// A member with no health has left.
+    fn place(&mut self, member: &Arc<Member>, is_healthy: Option<bool>) {
+        let is_healthy = is_healthy.filter(|_| member.node.weight > 0);
+        self.everyone.set(member, is_healthy);
+        let group = self.groups.entry(member.node.group.clone()).or_default();
+        group.set(member, is_healthy);
+        if group.all.is_empty() {
+            self.groups.remove(&member.node.group);
         }
-
-        // A backup gets no trial while the nodes above it are serving.
-        let floor = self.healthy.top_priority().unwrap_or(i32::MIN);
-        let ejected = self.all.members(0).filter(|member| !is_healthy(member) && member.node.priority >= floor);
-        let due = |member: &Member| member.vitals.standing.lock().trial_due(self.pauses?);
-        self.trials = ejected.filter_map(|member| Some((due(member)?, member.clone()))).collect();
-        self.trials.sort_by_key(|(due, _)| *due);
-        health
     }
 }

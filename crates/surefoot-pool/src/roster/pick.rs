@@ -1,13 +1,14 @@
 //! Which node takes this attempt?
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
 use tokio::time::Instant;
 
 use super::Roster;
 use super::rotation::Rotation;
 use crate::member::Member;
-use crate::node::Group;
 
 pub(crate) struct Choice {
     pub(crate) member: Arc<Member>,
@@ -16,88 +17,78 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
-    fn ordinary(member: &Arc<Member>) -> Self {
-        Self { member: member.clone(), is_trial: false }
+    fn ordinary(member: Arc<Member>) -> Self {
+        Self { member, is_trial: false }
+    }
+}
+
+/// The nodes that a call has tried, which can be all that a large pool has.
+pub(crate) struct Tried<'a> {
+    in_order: &'a [Arc<str>],
+    names: HashSet<&'a str, FixedState>,
+}
+
+impl<'a> Tried<'a> {
+    pub(crate) fn new(in_order: &'a [Arc<str>]) -> Self {
+        Self { in_order, names: in_order.iter().map(|name| &**name).collect() }
+    }
+
+    fn has(&self, member: &Member) -> bool {
+        self.names.contains(&*member.name)
     }
 }
 
 impl Roster {
-    /// The node for an attempt of a call that has tried these. It allocates nothing.
-    pub(crate) fn pick(&mut self, tried: &[Arc<str>]) -> Option<Choice> {
-        if tried.is_empty()
+    /// The node for an attempt of a call that has tried these. For a first attempt it allocates nothing.
+    pub(crate) fn pick(&mut self, tried: &Tried<'_>) -> Option<Choice> {
+        if tried.in_order.is_empty()
             && let Some(member) = self.take_trial()
         {
             return Some(Choice { member, is_trial: true });
         }
-        // Were retries to move the first attempts' turn, a dead node could get every first attempt.
-        let which = usize::from(!tried.is_empty());
-        let mut turn = self.turns[which];
-        let group = self.boundary(tried);
-        let rotation = self.in_service(group)?;
-        let untried = rotation.next(&mut turn, self.balance, |member| is_in(member, group) && !is_among(member, tried));
-        let member = untried.or_else(|| rotation.next(&mut turn, self.balance, |member| is_in(member, group)));
-        let choice = member.map(Choice::ordinary);
-        self.turns[which] = turn;
-        choice
+        let (balance, rotation) = (self.balance, self.open_to(tried)?);
+        let untried = rotation.next(balance, |member| !tried.has(member));
+        untried.or_else(|| rotation.next(balance, |_| true)).map(Choice::ordinary)
     }
 
     /// The other nodes that this attempt may use because `busy` is not ready, best first.
-    pub(crate) fn stand_ins(&mut self, busy: &Member, tried: &[Arc<str>]) -> Vec<Choice> {
-        self.turns[1] = self.turns[1].wrapping_add(1);
-        let (group, all_are_tried) = (self.boundary(tried), is_among(busy, tried));
-        let members = self.in_service(group).into_iter().flat_map(|rotation| rotation.members(self.turns[1]));
-        let others = members.filter(|member| member.name != busy.name && is_in(member, group));
-        others.filter(|member| all_are_tried || !is_among(member, tried)).map(Choice::ordinary).collect()
+    pub(crate) fn stand_ins(&mut self, busy: &Member, tried: &Tried<'_>) -> Vec<Choice> {
+        self.stand_in_turn = self.stand_in_turn.wrapping_add(1);
+        let (turn, all_are_tried) = (self.stand_in_turn, tried.has(busy));
+        let members = self.open_to(tried).into_iter().flat_map(|rotation| rotation.members(turn));
+        let others = members.filter(|member| member.name != busy.name && (all_are_tried || !tried.has(member)));
+        others.cloned().map(Choice::ordinary).collect()
     }
 
     /// Whether a retry after this attempt at `chosen` would find a node that the call has not tried.
-    pub(crate) fn has_alternative(&self, chosen: &Member, tried: &[Arc<str>]) -> bool {
-        let group = Some(&chosen.node.group);
-        if let (Some(&healthy), []) = (self.healthy_in_group.get(&chosen.node.group), tried) {
-            return healthy > 1 || !chosen.vitals.standing.lock().is_healthy();
-        }
-        let mut members = self.in_service(group).into_iter().flat_map(|rotation| rotation.members(0));
-        members.any(|member| member.name != chosen.name && is_in(member, group) && !is_among(member, tried))
+    pub(crate) fn has_alternative(&mut self, chosen: &Member, tried: &Tried<'_>) -> bool {
+        let Some(group) = self.groups.get_mut(&chosen.node.group) else { return false };
+        group.in_service(self.fails_fast).members(0).any(|member| member.name != chosen.name && !tried.has(member))
     }
 
-    /// The healthy nodes, or all of them if the group has no healthy one and the pool fails open.
-    fn in_service(&self, group: Option<&Group>) -> Option<&Rotation> {
-        let groups = &self.healthy_in_group;
-        if group.map_or(!groups.is_empty(), |group| groups.contains_key(group)) {
-            Some(&self.healthy)
-        } else {
-            (!self.fails_fast).then_some(&self.all)
-        }
-    }
-
-    /// The group that the call may not leave, once it has one.
-    fn boundary(&self, tried: &[Arc<str>]) -> Option<&Group> {
-        tried.iter().find_map(|name| {
+    /// The nodes in service, within the group that the call may not leave once it has one.
+    fn open_to(&mut self, tried: &Tried<'_>) -> Option<&mut Rotation> {
+        let group = tried.in_order.iter().find_map(|name| {
             let departed = self.departed.iter().find(|(gone, _)| std::ptr::addr_eq(gone.as_ptr(), Arc::as_ptr(name)));
             departed.map(|(_, group)| group).or_else(|| Some(&self.seats.get(name)?.member.node.group))
-        })
+        });
+        let lineup = match group {
+            Some(group) => self.groups.get_mut(group)?,
+            None => &mut self.everyone,
+        };
+        Some(lineup.in_service(self.fails_fast))
     }
 
     fn take_trial(&mut self) -> Option<Arc<Member>> {
-        let pauses = self.pauses?;
-        let (due, member) = self.trials.first_mut()?;
-        let now = Instant::now();
-        if *due > now {
+        if self.trials.is_empty() {
             return None;
         }
+        // A backup gets no trial while the nodes above it are serving.
+        let (now, floor) = (Instant::now(), self.everyone.healthy.top_priority().unwrap_or(i32::MIN));
+        let seat = self.seats.get_mut(&self.trials.due(now, floor)?.name)?;
         // A trial that proves nothing, because its caller gave up, is repeated after the same pause.
-        *due = member.vitals.standing.lock().start_trial(now, pauses);
-        let (due, member) = (*due, member.clone());
-        let place = self.trials[1..].partition_point(|(other, _)| *other <= due);
-        self.trials[..=place].rotate_left(1);
-        Some(member)
+        let next = seat.member.vitals.standing.lock().start_trial(now, self.pauses?);
+        self.trials.reschedule(&seat.member, std::mem::replace(&mut seat.trial_due, next), next);
+        Some(seat.member.clone())
     }
-}
-
-fn is_in(member: &Member, group: Option<&Group>) -> bool {
-    group.is_none_or(|group| *group == member.node.group)
-}
-
-fn is_among(member: &Member, names: &[Arc<str>]) -> bool {
-    names.contains(&member.name)
 }

@@ -1,7 +1,9 @@
 use surefoot_pool::{Balance, Node, Pool};
 use surefoot_test::Script;
 use tower::ServiceExt;
+use tower::discover::Change;
 
+use crate::discovery::Registry;
 use crate::support::*;
 
 async fn order(balance: Balance, weights: &[u32], calls: usize) -> String {
@@ -74,4 +76,25 @@ async fn a_uri_node_gets_the_path_query_and_host_header_unchanged() {
     let seen = &transport.history()[0];
     assert_eq!(seen.uri, "https://one.internal:8443/7?full=1");
     assert_eq!(seen.headers["host"], "shop.example");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tiny_share_is_not_rounded() {
+    let pool = Pool::builder().build([up("a").weight(199_999), up("b")]).unwrap();
+    assert_eq!((0..600_000).filter(|_| &*pool.pick().unwrap().0 == "b").count(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn shares_hold_while_another_node_comes_and_goes() {
+    let (registry, pool) = Registry::behind(Pool::builder());
+    registry
+        .apply([Change::Insert(1, up("a").weight(9)), Change::Insert(2, up("b")), Change::Insert(3, up("c"))])
+        .await;
+    let (client, mut served) = (attempts(1).build(pool).unwrap(), String::new());
+    for _ in 0..110 {
+        registry.apply([Change::Insert(4, up("x"))]).await;
+        registry.apply([Change::Remove(4)]).await;
+        served += &routes(&client, 1).await[0];
+    }
+    assert_eq!(["a", "b", "c"].map(|node| served.matches(node).count()), [90, 10, 10]);
 }

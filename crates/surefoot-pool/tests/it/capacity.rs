@@ -1,5 +1,6 @@
 //! tower's own limits: inside the stack, over the pool and on a node.
 
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::{Ready, join_all};
@@ -8,8 +9,10 @@ use surefoot::{Body, Client, ErrorKind, Outcome, Phase};
 use surefoot_pool::{ActiveChecks, Node, PassiveChecks, Pool};
 use surefoot_test::Script;
 use tokio::time::{Instant, sleep};
+use tower::discover::Change;
 use tower::{Service, ServiceBuilder};
 
+use crate::discovery::Registry;
 use crate::support::*;
 
 fn one_at_a_time(name: &str, script: &Script) -> Node {
@@ -80,6 +83,43 @@ async fn when_every_node_is_busy_the_first_to_free_up_serves() {
     let client = attempts(1).build(pool).unwrap();
     let answers = join_all((0..5).map(|_| client.send(post()))).await;
     assert_eq!(answers.iter().map(route).collect::<String>(), "abbbb");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_queue_is_served_in_order_and_only_its_front_waits_at_every_node() {
+    let (script, copies) = (Script::new().ok().after(ms(100)), Arc::new(()));
+    let nodes = (0..10).map(|node| {
+        let copy = copies.clone();
+        let counted = ServiceBuilder::new().map_request(move |request: Request<Body>| (request, &copy).0);
+        Node::new(node.to_string(), counted.concurrency_limit(1).service(script.clone()))
+    });
+    let (client, start) = (attempts(1).build(Pool::builder().build(nodes).unwrap()).unwrap(), Instant::now());
+    let mut calls = Vec::new();
+    for _ in 0..1_000 {
+        let call = client.send(post());
+        calls.push(tokio::spawn(async move { call.await.map(|_| start.elapsed()).unwrap() }));
+        tokio::task::yield_now().await;
+    }
+    assert!(Arc::strong_count(&copies) < 1_000, "{}", Arc::strong_count(&copies));
+    for (place, ended) in (0..).zip(join_all(calls).await) {
+        assert_eq!(ended.unwrap(), ms(100 * (place / 10 + 1)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_that_wait_in_one_group_hold_up_no_other_call() {
+    let never = |name| Node::new(name, tower::limit::ConcurrencyLimit::new(Script::new(), 0)).group("eu");
+    let slow = Script::new().ok().after(ms(100));
+    let refuses = Node::new("a", Script::new().refuse()).group("eu");
+    let (registry, pool) = Registry::behind(Pool::builder());
+    registry.apply([Change::Insert(1, refuses), Change::Insert(2, never("b"))]).await;
+    let client = attempts(2).build(pool).unwrap();
+    let _stuck: Vec<_> = (0..200).map(|_| tokio::spawn(client.send(get()))).collect();
+    sleep(ms(1)).await;
+
+    registry.apply([Change::Remove(1), Change::Insert(3, one_at_a_time("x", &slow))]).await;
+    let (answers, start) = (join_all((0..3).map(|_| client.send(get()))), Instant::now());
+    assert_eq!((answers.await.iter().map(route).collect::<String>().as_str(), start.elapsed()), ("xxx", ms(300)));
 }
 
 #[tokio::test(start_paused = true)]

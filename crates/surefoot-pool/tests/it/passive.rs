@@ -110,7 +110,7 @@ async fn with_every_node_unhealthy_the_pool_fails_open() {
     let pool = pool_of(strict(), [&a, &b]);
     let client = attempts(2).build(pool.clone()).unwrap();
     let start = Instant::now();
-    assert_eq!(routes(&client, 2).await, ["ab", "ba"]);
+    assert_eq!(routes(&client, 2).await, ["ab", "ab"]);
     assert!(!is_healthy(&pool, "a") && !is_healthy(&pool, "b"));
 
     for _ in 0..5 {
