@@ -21,6 +21,9 @@ impl Error {
     }
 }
 
+/// A path that is spelt out only for an error: one long key can be above very many values.
+pub(crate) type LazyPath<'a> = &'a dyn Fn() -> String;
+
 /// The path of `key` within `parent`.
 pub(crate) fn child(parent: &str, key: &str) -> String {
     let dot = if parent.is_empty() || key.is_empty() { "" } else { "." };

@@ -114,7 +114,7 @@ fn payload_key(object: &Map<String, Value>) -> Option<&'static str> {
 
 fn parse<T: DeserializeOwned>(object: Map<String, Value>, path: &str) -> Result<Placed<T>, Error> {
     let object = Value::Object(object);
-    sift::refuse_nulls(&object, path)?;
+    sift::refuse_nulls(&object, &|| path.to_owned())?;
     match serde_path_to_error::deserialize(object) {
         Ok(object) => Ok(Placed { path: path.to_owned(), object }),
         Err(error) => Err(Error::new(child(path, error.path().to_string().trim_start_matches('.')), error.inner())),

@@ -35,8 +35,9 @@ pub(crate) struct Placed<T> {
 }
 
 impl Config {
-    /// Reads one JSON or YAML document of up to 64 MiB: a standalone file with `routes` and
-    /// `upstreams`, one bare object, an answer of the Admin API, or a list of any of these.
+    /// Reads one JSON or YAML document: a standalone file with `routes` and `upstreams`, one bare
+    /// object, an answer of the Admin API, or a list of any of these. It may have up to 64 MiB and
+    /// 2,000,000 keys and values, counting those of an anchor at each use.
     ///
     /// `${{NAME}}` and `${{NAME:=default}}` are replaced from the environment, as APISIX does.
     ///
@@ -49,18 +50,22 @@ impl Config {
                 max_reader_input_bytes: Some(LARGEST_DOCUMENT),
                 max_nodes: MOST_VALUES,
                 max_events: 2 * MOST_VALUES,
+                max_anchors: MOST_VALUES,
+                max_aliases: MOST_VALUES,
+                max_merge_keys: MOST_VALUES,
                 // Hundreds of routes may share one anchor. The limits above bound what that expands to.
                 enforce_alias_anchor_ratio: false,
             },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * MOST_VALUES },
             strict_booleans: true,
             // The lines around an error may hold a credential.
             with_snippet: false,
         };
         // JSON is YAML, so one parser serves both, and refuses a repeated key in both.
         let document: Value = serde_saphyr::from_reader_with_options(reader, options)
-            .map_err(|error| Error::new("", format_args!("this is not valid JSON or YAML: {error}")))?;
+            .map_err(|error| Error::new("", format_args!("this cannot be read as JSON or YAML: {error}")))?;
         let mut config = Self::default();
-        config.add(variables::resolve(document, "")?, "", None)?;
+        config.add(variables::resolve(document, &String::new)?, "", None)?;
         Ok(config)
     }
 

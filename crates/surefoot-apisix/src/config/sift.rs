@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::Error;
-use crate::error::{child, element};
+use crate::error::{LazyPath, child, element};
 
 const DESCRIPTIVE: [&str; 6] = ["create_time", "desc", "labels", "modifiedIndex", "name", "update_time"];
 const LACKING_IN_ROUTES: [&str; 10] = [
@@ -52,15 +52,15 @@ fn sift(object: &mut Map<String, Value>, unsupported: &[&str], path: &str) -> Re
 }
 
 /// A template that left `retries:` empty must not get the default in silence.
-pub(super) fn refuse_nulls(value: &Value, path: &str) -> Result<(), Error> {
+pub(super) fn refuse_nulls(value: &Value, path: LazyPath<'_>) -> Result<(), Error> {
     match value {
-        Value::Null => Err(Error::new(path, "this has no value; give it one, or remove it for the default")),
+        Value::Null => Err(Error::new(path(), "this has no value; give it one, or remove it for the default")),
         Value::Array(items) => {
-            items.iter().enumerate().try_for_each(|(index, item)| refuse_nulls(item, &element(path, index)))
+            items.iter().enumerate().try_for_each(|(index, item)| refuse_nulls(item, &|| element(&path(), index)))
         }
         Value::Object(fields) => {
             let mut fields = fields.iter().filter(|(key, _)| *key != "metadata");
-            fields.try_for_each(|(key, value)| refuse_nulls(value, &child(path, key)))
+            fields.try_for_each(|(key, value)| refuse_nulls(value, &|| child(&path(), key)))
         }
         _ => Ok(()),
     }

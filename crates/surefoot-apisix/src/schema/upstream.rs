@@ -8,6 +8,9 @@ use super::nodes::Nodes;
 use super::values::{Address, Seconds};
 use super::{Checks, Id, Timeout};
 
+/// As many as an `AttemptBudgetLayer` takes.
+const MOST_ATTEMPTS: u32 = 10_000;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `nodes`")]
 pub(crate) struct Upstream {
@@ -44,7 +47,7 @@ impl Upstream {
         let serving = self.nodes.0.iter().filter(|node| node.weight > 0).count().max(1) as u32;
         match self.retries.map(|retries| u32::from(retries) + 1) {
             Some(asked) if self.nodes.0.len() == 1 => asked,
-            asked => asked.unwrap_or(serving).min(serving),
+            asked => asked.unwrap_or(MOST_ATTEMPTS).min(serving),
         }
     }
 

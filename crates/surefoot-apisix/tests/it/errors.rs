@@ -95,7 +95,7 @@ fn a_document_that_cannot_be_run_says_why() {
 fn a_document_that_nests_or_expands_without_bound_is_refused() {
     let doubling = (1..40).map(|n| format!("k{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1));
     for text in ["[".repeat(100_000), format!("k0: &a0 [x]\n{}", String::from_iter(doubling))] {
-        assert!(refusal(&text).to_string().contains("not valid JSON or YAML"));
+        assert!(refusal(&text).to_string().contains("cannot be read as JSON or YAML"));
     }
 }
 

@@ -110,9 +110,24 @@ fn a_node_without_a_port_takes_its_schemes() {
 }
 
 #[test]
-fn thousands_of_routes_can_share_an_anchor() {
-    let routes = (0..5_000).map(|n| format!("  - {{ uri: /r{n}, upstream: *shared }}\n"));
+fn tens_of_thousands_of_routes_can_merge_an_anchor() {
+    let routes = (0..50_001).map(|n| format!("  - {{ uri: /r{n}, upstream: {{ <<: *shared }} }}\n"));
     let yaml =
         format!("routes:\n  - {{ uri: /, upstream: &shared {{ nodes: {{ a: 1 }} }} }}\n{}", String::from_iter(routes));
-    assert_eq!(summary(yaml).matches("node http://a:80").count(), 5_001);
+    assert_eq!(summary(yaml).matches("node http://a:80").count(), 50_002);
+}
+
+#[test]
+fn anchors_cannot_expand_past_the_limit() {
+    let levels = (1..9).map(|n| format!("l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(10)));
+    let yaml = format!("l0: &l0 1\n{}", String::from_iter(levels));
+    let error = Config::from_reader(yaml.as_bytes()).unwrap_err().to_string();
+    assert!(error.contains("Nodes { nodes: 2000001 }"), "{error}");
+}
+
+#[test]
+fn the_default_retries_fit_any_number_of_nodes() {
+    let nodes: serde_json::Map<_, _> = (1..=10_001).map(|port| (format!("a:{port}"), json!(1))).collect();
+    let config = config(&json!({ "uri": "/", "upstream": { "nodes": nodes } }));
+    assert!(config.to_string().contains("retries: 9999") && surefoot_apisix::Gateway::new(&config).is_ok());
 }
