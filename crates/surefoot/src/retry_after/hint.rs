@@ -1,5 +1,6 @@
 //! Reads how long a response asks its caller to wait.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use http::header::DATE;
@@ -11,8 +12,13 @@ use crate::grpc;
 
 /// The longest of the response's hints, so that none is cut short. Junk is no hint.
 pub(crate) fn wait_hint(headers: &HeaderMap) -> Option<Duration> {
+    // Measuring against the response's own `Date` cancels any skew between the two clocks.
+    let now = LazyCell::new(|| {
+        let local = Timestamp::now();
+        headers.get(DATE).and_then(|value| parse_date(text(value)?, local)).unwrap_or(local)
+    });
     let hints = headers.iter().filter_map(|(name, value)| match name.as_str() {
-        "retry-after" => text(value).and_then(|text| amounts(text, 1.0).or_else(|| until(text, headers))),
+        "retry-after" => text(value).and_then(|text| amounts(text, 1.0).or_else(|| until(text, *now))),
         "retry-after-ms" | "x-ms-retry-after-ms" => amounts(text(value)?, 0.001),
         _ if *name == grpc::PUSHBACK => amounts(text(value)?, 0.001),
         _ => None,
@@ -43,10 +49,7 @@ pub(crate) fn decimal(number: &str, unit_seconds: f64) -> Option<Duration> {
     Some(Duration::try_from_secs_f64(amount * unit_seconds).unwrap_or(Duration::MAX))
 }
 
-/// Measures against the response's own `Date`, which cancels any skew between the two clocks.
-fn until(date: &str, headers: &HeaderMap) -> Option<Duration> {
-    let local = Timestamp::now();
-    let now = headers.get(DATE).and_then(|value| parse_date(text(value)?, local)).unwrap_or(local);
+fn until(date: &str, now: Timestamp) -> Option<Duration> {
     let wait = now.duration_until(parse_date(date, now)?);
     // The parser reads a leap second as the second before it.
     let leap = Duration::from_secs(date.contains(":60").into());
