@@ -84,14 +84,14 @@ fn decode<B>(encoded: &Bytes) -> Result<Response<Body<B>>, BoxError> {
         }
         None => Problem::ResponseNotStored { status }.into_response(),
     };
-    response.headers_mut().extend(header_map(stored.headers)?);
+    append(response.headers_mut(), stored.headers)?;
     mark_replayed(&mut response);
     Ok(response)
 }
 
 pub(crate) fn mark_replayed<B>(response: &mut Response<B>) {
-    let headers = response.headers_mut();
-    headers.insert(REPLAYED, HeaderValue::from_static("true"));
+    // A full header map takes no more, and the response is worth more than its mark.
+    _ = response.headers_mut().try_insert(REPLAYED, HeaderValue::from_static("true"));
 }
 
 /// Whether waiting for the end of the body would hold back what the client needs now.
@@ -111,8 +111,12 @@ fn fields(headers: &HeaderMap) -> Fields<'_> {
 
 fn header_map(fields: Fields<'_>) -> Result<HeaderMap, BoxError> {
     let mut headers = HeaderMap::new();
+    append(&mut headers, fields).map(|()| headers)
+}
+
+fn append(headers: &mut HeaderMap, fields: Fields<'_>) -> Result<(), BoxError> {
     for (name, value) in fields {
         headers.try_append(HeaderName::try_from(name)?, value.try_into()?)?;
     }
-    Ok(headers)
+    Ok(())
 }

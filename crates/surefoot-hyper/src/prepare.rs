@@ -22,6 +22,9 @@ pub enum Invalid {
         /// The body's size.
         actual: u64,
     },
+    /// A header that the body needs does not fit.
+    #[error("the request has as many headers as it can hold, and needs another")]
+    TooManyHeaders,
 }
 
 /// Makes a request, perhaps a forwarded one, fit both HTTP/1.1 and HTTP/2.
@@ -49,7 +52,7 @@ pub fn prepare(request: &mut Request<Body>) -> Result<(), Invalid> {
         }
         // Without this, HTTP/1 silently drops the body of such a request. HTTP/2 strips the header.
         (None, None) if matches!(*request.method(), Method::GET | Method::HEAD) => {
-            let encoding = request.headers_mut().entry(TRANSFER_ENCODING);
+            let encoding = request.headers_mut().try_entry(TRANSFER_ENCODING).map_err(|_| Invalid::TooManyHeaders)?;
             encoding.or_insert(HeaderValue::from_static("chunked"));
         }
         _ => {}
@@ -66,6 +69,8 @@ fn join_cookies(headers: &mut HeaderMap) {
     let crumbs: Vec<_> = cookies.iter().map(HeaderValue::as_bytes).collect();
     if let Ok(mut joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..])) {
         joined.set_sensitive(cookies.iter().any(HeaderValue::is_sensitive));
+        // `insert` alone would panic on a full map.
+        headers.remove(COOKIE);
         headers.insert(COOKIE, joined);
     }
 }

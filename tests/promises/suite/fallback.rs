@@ -173,3 +173,15 @@ async fn a_fallback_for_reads_neither_takes_a_write_nor_holds_back_its_retry() {
     assert_eq!((report.is_degraded(), report.attempts().len()), (false, 2));
     assert!(layers.layer(Script::new().refuse()).oneshot(get()).await.unwrap().headers().contains_key(DEGRADED));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fallbacks_answer_with_no_room_for_the_mark_is_still_reported_as_degraded() {
+    let backup = tower::service_fn(async |_| {
+        let mut response = Response::new(Body::empty());
+        let mut names = (0..).map(|number| http::HeaderName::try_from(format!("x-{number}")).unwrap());
+        while response.headers_mut().try_insert(names.next().unwrap(), 1.into()).is_ok() {}
+        Ok::<_, surefoot::Error>(response)
+    });
+    let answer = FallbackLayer::new(backup).layer(Script::new().refuse()).oneshot(get()).await;
+    assert!(answer.is_ok() && report(&answer).is_degraded());
+}

@@ -109,3 +109,18 @@ async fn a_full_memory_store_refuses_new_keys_and_forgets_none_early() {
         app.order("b").await.assert_replay("order 2");
     }
 }
+
+#[tokio::test]
+async fn a_response_with_a_full_header_map_is_replayed() {
+    let app = App::new(layer(), |_, _| async {
+        let mut response = http::Response::new(Body::from("order 1"));
+        response.headers_mut().insert("content-length", 7.into());
+        let mut names = (0..).map(|number| http::HeaderName::try_from(format!("x-{number}")).unwrap());
+        while response.headers_mut().try_insert(names.next().unwrap(), 1.into()).is_ok() {}
+        response
+    });
+    for _ in 0..2 {
+        assert_eq!(app.order("key").await.body, "order 1");
+    }
+    assert_eq!(app.runs(), 1);
+}

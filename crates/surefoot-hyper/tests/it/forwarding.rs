@@ -6,6 +6,7 @@ use http::{Request, Version};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use surefoot::{Body, DeadlineLayer, transport::Signals};
+use surefoot_hyper::adapter::{Invalid, prepare};
 use surefoot_hyper::{Transport, transport};
 use surefoot_test::Script;
 use tower::{Layer, ServiceExt};
@@ -82,4 +83,22 @@ async fn host_is_the_callers_or_the_uris_and_never_holds_a_password() {
     let history = script.history();
     let hosts: Vec<_> = history.iter().flat_map(|seen| seen.headers.get_all("host")).collect();
     assert_eq!(hosts, [&address, &address, "shop"]);
+}
+
+#[test]
+fn a_full_header_map_is_prepared_or_refused() {
+    let full = |body| {
+        let request = Request::get("http://shop.test").version(Version::HTTP_2).header("cookie", "a=1");
+        let mut request = request.header("cookie", "b=2").body(body).unwrap();
+        let mut names = (0..).map(|number| http::HeaderName::try_from(format!("x-{number}")).unwrap());
+        while request.headers_mut().try_insert(names.next().unwrap(), 1.into()).is_ok() {}
+        request
+    };
+    let mut plain = full(Body::empty());
+    prepare(&mut plain).unwrap();
+    assert_eq!(plain.headers()["cookie"], "a=1; b=2");
+
+    let endless = futures_util::stream::pending::<std::io::Result<http_body::Frame<bytes::Bytes>>>();
+    let refusal = prepare(&mut full(Body::new(http_body_util::StreamBody::new(endless))));
+    assert!(matches!(refusal, Err(Invalid::TooManyHeaders)));
 }

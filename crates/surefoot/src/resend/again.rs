@@ -70,7 +70,8 @@ impl Resending {
             }
             if is_fallback {
                 if let Ok(response) = answer {
-                    response.headers_mut().insert(DEGRADED, HeaderValue::from_static("true"));
+                    // A full header map takes no more. The report says it too.
+                    _ = response.headers_mut().try_insert(DEGRADED, HeaderValue::from_static("true"));
                 }
                 break;
             }
