@@ -2,27 +2,25 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 
 use surefoot::transport::Dispatch;
 use surefoot::{Error, ErrorKind, Phase};
+use tokio::sync::OwnedSemaphorePermit;
 use tower_service::Service;
 
 use crate::node::NodeService;
 use crate::pool::Shared;
 use crate::roster::{Choice, Tried};
 
-/// An attempt that waits holds a place at every node, so a long queue would cost its length times their number.
-pub(crate) const FRONT_OF_QUEUE: usize = 64;
-
 /// Picks a node, names it in the call's record, and gives its service or why that cannot get ready.
 pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choice, Result<NodeService, Error>), Error> {
+    // Kept while the pool changes, so that the attempt keeps its place.
     let mut at_front = None;
     loop {
         let names = dispatch.tried_nodes();
         let tried = Tried::new(&names);
-        // A later attempt may use only some of the nodes, so it must not hold up those that may use any.
-        at_front.take_if(|_| !names.is_empty());
         // Made first, so that it sees every change from the pick onwards.
         let changed = pool.changed.notified();
         let (first, has_alternative, awaits_nodes) = {
@@ -36,15 +34,7 @@ pub(crate) async fn acquire(pool: &Shared, dispatch: &Dispatch) -> Result<(Choic
                 Poll::Ready(readiness) => Some((first, readiness, has_alternative)),
                 Poll::Pending => {
                     dispatch.enter(Phase::Queue)?;
-                    if names.is_empty() && at_front.is_none() {
-                        at_front = pool.front_of_queue.try_acquire().ok();
-                        if at_front.is_none() {
-                            drop(first);
-                            at_front = pool.front_of_queue.acquire().await.ok();
-                            continue;
-                        }
-                    }
-                    let found = first_ready(pool, first, &tried, changed).await;
+                    let found = Box::pin(queue(pool, first, &tried, changed, &mut at_front)).await;
                     // A hedge of this call may take a node in the meantime.
                     found.filter(|_| dispatch.tried_nodes() == names).map(|(found, readiness)| {
                         let has_alternative = pool.roster.lock().has_alternative(&found.choice.member, &tried);
@@ -77,13 +67,24 @@ impl Candidate {
     }
 }
 
-/// Queues at every node that could stand in for `first`, until one is ready or the pool changes.
-async fn first_ready(
+/// Queues at every node that could stand in for `first`, until one is ready. `None` means to pick
+/// again: the pool has changed, or the attempt has only now come to the front of the queue.
+async fn queue(
     pool: &Shared,
     first: Candidate,
     tried: &Tried<'_>,
     changed: impl Future<Output = ()>,
+    at_front: &mut Option<OwnedSemaphorePermit>,
 ) -> Option<(Candidate, Result<(), Error>)> {
+    let front = pool.roster.lock().front_of_queue(tried)?;
+    let held = at_front.take().filter(|permit| Arc::ptr_eq(permit.semaphore(), &front));
+    *at_front = held.or_else(|| front.clone().try_acquire_owned().ok());
+    if at_front.is_none() {
+        drop(first);
+        *at_front = front.acquire_owned().await.ok();
+        return None;
+    }
+
     let stand_ins = pool.roster.lock().stand_ins(&first.choice.member, tried);
     let mut unasked = stand_ins.into_iter().map(Candidate::new);
     let mut asked = vec![first];

@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use surefoot::ConfigError;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use tower::BoxError;
 use tower::discover::Discover;
 
-use crate::acquire::FRONT_OF_QUEUE;
 use crate::health::{Prober, Publisher};
 use crate::pool::Shared;
 use crate::roster::Roster;
@@ -97,7 +96,6 @@ impl PoolBuilder {
         Ok(Arc::new(Shared {
             roster: Mutex::new(Roster::new(self.balance, self.fails_fast, pauses)),
             changed: Notify::new(),
-            front_of_queue: Semaphore::new(FRONT_OF_QUEUE),
             publisher: Publisher::default(),
             balance: self.balance,
             passive: self.passive,

@@ -11,7 +11,7 @@ pub(crate) struct Member {
     pub(crate) node: Node,
     /// A copy that only calls share, so its count shows whether any still remembers this member.
     pub(crate) name: Arc<str>,
-    /// Counts up as members join.
+    /// Counts up from 1 as nodes join.
     pub(crate) arrival: u64,
     pub(crate) vitals: Arc<Vitals>,
 }

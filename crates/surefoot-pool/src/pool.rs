@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use parking_lot::Mutex;
 use surefoot::{Body, Error, HttpBody};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tower_service::Service;
 
 use crate::health::{News, Prober, Publisher, Source};
@@ -30,8 +30,6 @@ pub(crate) struct Shared {
     pub(crate) roster: Mutex<Roster>,
     /// Wakes the attempts that wait for a node.
     pub(crate) changed: Notify,
-    /// Held by the first attempts that queue at every node. The others wait for it, in order.
-    pub(crate) front_of_queue: Semaphore,
     pub(crate) publisher: Publisher,
     pub(crate) balance: Balance,
     pub(crate) passive: Option<PassiveChecks>,

@@ -45,22 +45,30 @@ impl Publisher {
     /// Logging, and waiting for a watcher's borrow, come after `review` and so outside its locks.
     pub(crate) fn publish(&self, review: impl FnOnce() -> Vec<News>) {
         let _turn = self.turn.lock();
-        let (news, mut changes) = (review(), Vec::new());
-        self.sender.send_if_modified(|Health(health)| {
-            for News { node, is_healthy: is } in news {
-                let was = match is {
-                    Some(is) => health.insert(node.clone(), is),
+        let mut news = review();
+        news.retain(|News { node, is_healthy }| {
+            let was = self.sender.borrow().is_healthy(node);
+            announce(node, was, *is_healthy);
+            was != *is_healthy
+        });
+        if news.is_empty() {
+            return;
+        }
+        self.sender.send_modify(|Health(health)| {
+            for News { node, is_healthy } in news {
+                match is_healthy {
+                    Some(is_healthy) => health.insert(node, is_healthy),
                     None => health.remove(&node),
                 };
-                changes.extend((was != is).then_some((node, was, is)));
             }
-            !changes.is_empty()
         });
-        changes.iter().for_each(|(node, was, is)| announce(node, *was, *is));
     }
 }
 
 fn announce(node: &str, was: Option<bool>, is: Option<bool>) {
+    if was == is {
+        return;
+    }
     match (was, is) {
         (_, Some(false)) => tracing::warn!(node, "node is unhealthy"),
         (Some(_), Some(true)) => tracing::info!(node, "node is healthy again"),

@@ -5,7 +5,7 @@ mod rotation;
 mod tier;
 mod trials;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use tokio::time::Instant;
@@ -53,8 +53,6 @@ pub(crate) struct Roster {
 
 struct Seat {
     member: Arc<Member>,
-    /// Its place among the trials.
-    trial_due: Option<Instant>,
     _prober: Option<Task>,
 }
 
@@ -68,48 +66,60 @@ impl Roster {
         self.arrivals.is_none()
     }
 
-    /// Sets or removes the node of each name.
+    /// Sets or removes the node of each name. One that replaces another keeps its health and its turn.
     pub(crate) fn change(
         &mut self,
         changes: impl IntoIterator<Item = (Arc<str>, Option<Node>)>,
         probe: impl Fn(&Arc<Member>) -> Option<Task>,
     ) -> Vec<News> {
-        let mut arrivals = self.arrivals.unwrap_or(0);
-        let (mut names, mut vacated) = (Vec::new(), HashMap::new());
+        let arrivals = self.arrivals.get_or_insert(0);
+        let mut before = BTreeMap::new();
         for (name, node) in changes {
-            if let Some(Seat { member, trial_due, .. }) = self.seats.remove(&name) {
-                self.place(&member, None);
-                self.trials.reschedule(&member, trial_due, None);
-                self.departed.push((Arc::downgrade(&member.name), member.node.group.clone()));
-                vacated.insert(name.clone(), member.vitals.clone());
-            }
+            let seated = self.seats.remove(&name).map(|seat| seat.member);
+            let earlier = before.entry(name.clone()).or_insert(seated).as_ref();
             if let Some(node) = node {
-                arrivals += 1;
-                let member = Arc::new(Member::new(node, arrivals, vacated.remove(&name).unwrap_or_default()));
-                self.seats.insert(name.clone(), Seat { _prober: probe(&member), member, trial_due: None });
+                *arrivals += 1;
+                let (arrival, vitals) =
+                    earlier.map_or_else(|| (*arrivals, Arc::default()), |it| (it.arrival, it.vitals.clone()));
+                let member = Arc::new(Member::new(node, arrival, vitals));
+                self.seats.insert(name, Seat { _prober: probe(&member), member });
             }
-            names.push(name);
         }
-        self.arrivals = Some(arrivals);
+        let news = before.into_iter().map(|(name, earlier)| {
+            earlier.into_iter().for_each(|earlier| self.vacate(&earlier));
+            self.review(&name)
+        });
+        let news = news.collect();
         self.departed.retain(|(name, _)| name.strong_count() > 0);
-        names.iter().map(|name| self.review(name)).collect()
+        news
+    }
+
+    /// Takes out a member that has lost its seat, unless its successor is about to take the very same place.
+    fn vacate(&mut self, member: &Arc<Member>) {
+        let place = |Node { weight, priority, group, .. }: &Node| (*weight, *priority, group.clone());
+        if self.seats.get(&member.name).is_none_or(|seat| place(&seat.member.node) != place(&member.node)) {
+            self.place(member, None, None);
+        }
+        self.departed.push((Arc::downgrade(&member.name), member.node.group.clone()));
     }
 
     /// Brings everything that depends on one node's health up to date.
     pub(crate) fn review(&mut self, name: &str) -> News {
-        let Some(seat) = self.seats.get_mut(name) else { return News { node: name.into(), is_healthy: None } };
-        let member = seat.member.clone();
-        let standing = member.vitals.standing.lock();
-        let due = self.pauses.filter(|_| member.node.weight > 0).and_then(|pauses| standing.trial_due(pauses));
-        self.trials.reschedule(&member, std::mem::replace(&mut seat.trial_due, due), due);
-        let is_healthy = Some(standing.is_healthy());
-        self.place(&member, is_healthy);
+        let is_healthy = self.seats.get(name).map(|seat| seat.member.clone()).map(|member| {
+            let standing = member.vitals.standing.lock();
+            let trial_due = self.pauses.and_then(|pauses| standing.trial_due(pauses));
+            self.place(&member, Some(standing.is_healthy()), trial_due);
+            standing.is_healthy()
+        });
         News { node: name.into(), is_healthy }
     }
 
     /// A member with no health has left.
-    fn place(&mut self, member: &Arc<Member>, is_healthy: Option<bool>) {
-        let is_healthy = is_healthy.filter(|_| member.node.weight > 0);
+    fn place(&mut self, member: &Arc<Member>, is_healthy: Option<bool>, trial_due: Option<Instant>) {
+        if member.node.weight == 0 {
+            return;
+        }
+        self.trials.set(member, trial_due);
         self.everyone.set(member, is_healthy);
         let group = self.groups.entry(member.node.group.clone()).or_default();
         group.set(member, is_healthy);

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::Roster;
-use super::rotation::Rotation;
+use super::rotation::{Lineup, Rotation};
 use crate::member::Member;
 
 pub(crate) struct Choice {
@@ -63,20 +64,29 @@ impl Roster {
     /// Whether a retry after this attempt at `chosen` would find a node that the call has not tried.
     pub(crate) fn has_alternative(&mut self, chosen: &Member, tried: &Tried<'_>) -> bool {
         let Some(group) = self.groups.get_mut(&chosen.node.group) else { return false };
-        group.in_service(self.fails_fast).members(0).any(|member| member.name != chosen.name && !tried.has(member))
+        group
+            .in_service(self.fails_fast)
+            .members(0)
+            .any(|member| member.arrival != chosen.arrival && !tried.has(member))
     }
 
-    /// The nodes in service, within the group that the call may not leave once it has one.
+    /// What this attempt must hold a permit of in order to wait at every node that it may use.
+    pub(crate) fn front_of_queue(&mut self, tried: &Tried<'_>) -> Option<Arc<Semaphore>> {
+        Some(self.lineup(tried)?.front_of_queue.clone())
+    }
+
     fn open_to(&mut self, tried: &Tried<'_>) -> Option<&mut Rotation> {
+        let fails_fast = self.fails_fast;
+        Some(self.lineup(tried)?.in_service(fails_fast))
+    }
+
+    /// That of the group which the call may not leave, once it has one.
+    fn lineup(&mut self, tried: &Tried<'_>) -> Option<&mut Lineup> {
         let group = tried.in_order.iter().find_map(|name| {
             let departed = self.departed.iter().find(|(gone, _)| std::ptr::addr_eq(gone.as_ptr(), Arc::as_ptr(name)));
             departed.map(|(_, group)| group).or_else(|| Some(&self.seats.get(name)?.member.node.group))
         });
-        let lineup = match group {
-            Some(group) => self.groups.get_mut(group)?,
-            None => &mut self.everyone,
-        };
-        Some(lineup.in_service(self.fails_fast))
+        group.map_or(Some(&mut self.everyone), |group| self.groups.get_mut(group))
     }
 
     fn take_trial(&mut self) -> Option<Arc<Member>> {
@@ -85,10 +95,10 @@ impl Roster {
         }
         // A backup gets no trial while the nodes above it are serving.
         let (now, floor) = (Instant::now(), self.everyone.healthy.top_priority().unwrap_or(i32::MIN));
-        let seat = self.seats.get_mut(&self.trials.due(now, floor)?.name)?;
+        let member = self.trials.overdue(now, floor)?;
         // A trial that proves nothing, because its caller gave up, is repeated after the same pause.
-        let next = seat.member.vitals.standing.lock().start_trial(now, self.pauses?);
-        self.trials.reschedule(&seat.member, std::mem::replace(&mut seat.trial_due, next), next);
-        Some(seat.member.clone())
+        let next = member.vitals.standing.lock().start_trial(now, self.pauses?);
+        self.trials.set(&member, next);
+        Some(member)
     }
 }

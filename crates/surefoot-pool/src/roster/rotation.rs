@@ -4,15 +4,27 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
+
 use super::tier::Tier;
 use crate::Balance;
 use crate::member::Member;
 
+/// An attempt that waits holds a place at every node, so a long queue would cost its length times their number.
+const FRONT_OF_QUEUE: usize = 64;
+
 /// The nodes of a pool, or of one of its groups.
-#[derive(Default)]
 pub(super) struct Lineup {
     pub(super) all: Rotation,
     pub(super) healthy: Rotation,
+    pub(super) front_of_queue: Arc<Semaphore>,
+}
+
+impl Default for Lineup {
+    fn default() -> Self {
+        let front_of_queue = Arc::new(Semaphore::new(FRONT_OF_QUEUE));
+        Self { all: Rotation::default(), healthy: Rotation::default(), front_of_queue }
+    }
 }
 
 impl Lineup {

@@ -13,6 +13,10 @@ use crate::member::Member;
 
 /// How many nodes a least-loaded pick compares.
 const SAMPLE: usize = 8;
+/// Time starts again from 0 after this, before the shortest interval is lost in rounding.
+const LATEST: f64 = 1024.0;
+/// Steps of this size spread evenly over 0 to 1, however many are taken.
+const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 
 #[derive(Default)]
 pub(super) struct Tier {
@@ -23,12 +27,16 @@ pub(super) struct Tier {
     turns: BinaryHeap<Turn>,
     /// When the last turn was due. In one unit of this time, each node has as many turns as its weight.
     now: f64,
+    /// How often a change has interrupted the turns.
+    interruptions: u32,
 }
 
 struct Class {
     weight: u32,
     members: Members,
+    /// The place of the member whose turn is next, and the arrival of the one before, or 0.
     next: usize,
+    last_arrival: u64,
     /// The part of its interval that it has yet to wait, while it has no turn.
     wait: f64,
 }
@@ -56,12 +64,18 @@ impl Class {
         1.0 / (f64::from(self.weight) * self.members.0.len() as f64)
     }
 
-    /// Moves past the next member that is allowed, and gives its place.
-    fn advance(&mut self, allows: impl Fn(&Member) -> bool) -> Option<usize> {
+    /// How many turns come before that of an allowed member.
+    fn turns_before(&self, allows: impl Fn(&Member) -> bool) -> Option<usize> {
+        self.members.starting_at(self.next).position(|member| allows(member))
+    }
+
+    /// Takes this many turns, and gives the place of the member that had the last.
+    fn advance(&mut self, turns: usize) -> usize {
         let members = &self.members.0;
-        let place = (self.next..members.len()).chain(0..self.next).find(|&place| allows(&members[place]))?;
-        self.next = place + 1;
-        Some(place)
+        let place = (self.next + turns - 1) % members.len();
+        (self.next, self.last_arrival) =
+            if place + 1 == members.len() { (0, 0) } else { (place + 1, members[place].arrival) };
+        place
     }
 }
 
@@ -70,34 +84,40 @@ impl Tier {
         self.classes.is_empty()
     }
 
+    /// A member that is already in, by its arrival, is replaced and keeps its turn.
     pub(super) fn set(&mut self, member: &Arc<Member>, is_in: bool) {
-        if self.members.set(member, is_in).is_none() {
+        if !is_in && self.members.place_of(member).is_err() {
             return;
         }
-        for (due, index) in self.turns.drain().map(|turn| turn.parts()) {
-            self.classes[index].wait = (due - self.now) / self.classes[index].interval();
-        }
-        self.now = 0.0;
+        self.members.set(member, is_in);
+        self.interruptions = self.interruptions.wrapping_add((!self.turns.is_empty()).into());
+        self.clear_turns();
 
         let weight = member.node.weight;
         let index = self.classes.binary_search_by_key(&weight, |class| class.weight).unwrap_or_else(|index| {
-            self.classes.insert(index, Class { weight, members: Members::default(), next: 0, wait: 0.5 });
+            // With the same wait each time, a light node that comes and goes might never last until its turn.
+            let wait = (0.5 + f64::from(self.interruptions) * GOLDEN_RATIO).fract();
+            self.classes.insert(index, Class { weight, members: Members::default(), next: 0, last_arrival: 0, wait });
             index
         });
         let class = &mut self.classes[index];
-        if class.members.set(member, is_in).is_some_and(|place| place < class.next) {
-            class.next = if is_in { class.next + 1 } else { class.next - 1 };
-        }
+        class.members.set(member, is_in);
+        class.next = class.members.0.partition_point(|member| member.arrival <= class.last_arrival);
         if class.members.0.is_empty() {
             self.classes.remove(index);
         }
         self.turns.reserve(self.classes.len());
     }
 
-    /// Every member, starting at `start` modulo their number.
+    fn clear_turns(&mut self) {
+        for (due, index) in self.turns.drain().map(|turn| turn.parts()) {
+            self.classes[index].wait = (due - self.now) / self.classes[index].interval();
+        }
+        self.now = 0.0;
+    }
+
     pub(super) fn members(&self, start: usize) -> impl Iterator<Item = &Arc<Member>> {
-        let (before, after) = self.members.0.split_at(start % self.members.0.len());
-        after.iter().chain(before)
+        self.members.starting_at(start)
     }
 
     pub(super) fn next(&mut self, balance: Balance, allows: impl Fn(&Member) -> bool) -> Option<&Arc<Member>> {
@@ -114,23 +134,30 @@ impl Tier {
 
     /// The class and the place of the allowed member that is due soonest.
     fn take_turn(&mut self, allows: impl Fn(&Member) -> bool) -> Option<(usize, usize)> {
+        if self.now > LATEST {
+            self.clear_turns();
+        }
         if self.turns.is_empty() {
             let classes = self.classes.iter().enumerate();
             self.turns.extend(classes.map(|(index, class)| Turn::new(class.wait * class.interval(), index)));
         }
         let (mut found, mut passed_over) = (None, Vec::new());
-        while let Some(mut turn) = self.turns.peek_mut() {
+        while let (None, Some(mut turn)) = (found, self.turns.peek_mut()) {
             let (due, index) = turn.parts();
             let class = &mut self.classes[index];
-            if let Some(place) = class.advance(&allows) {
-                (*turn, self.now, found) = (Turn::new(due + class.interval(), index), due, Some((index, place)));
-                break;
-            }
-            passed_over.push(PeekMut::pop(turn).parts());
+            let Some(skipped) = class.turns_before(&allows) else {
+                passed_over.push(PeekMut::pop(turn).parts());
+                continue;
+            };
+            // A skipped member's turn is lost, or the rest of its class would get more than their weight.
+            let turns = skipped.max(1);
+            let place = class.advance(turns);
+            *turn = Turn::new(due + class.interval() * turns as f64, index);
+            (self.now, found) = (due, (skipped == 0).then_some((index, place)));
         }
-        // Turns that a class has missed do not pile up.
         for (due, index) in passed_over {
-            self.turns.push(Turn::new(due.max(self.now), index));
+            let wait = (due - self.now).rem_euclid(self.classes[index].interval());
+            self.turns.push(Turn::new(due.max(self.now + wait), index));
         }
         found
     }
@@ -141,13 +168,22 @@ impl Tier {
 struct Members(Vec<Arc<Member>>);
 
 impl Members {
-    /// Gives the member's place if that changes anything.
-    fn set(&mut self, member: &Arc<Member>, is_in: bool) -> Option<usize> {
-        match (self.0.binary_search_by_key(&member.arrival, |other| other.arrival), is_in) {
+    fn place_of(&self, member: &Member) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&member.arrival, |other| other.arrival)
+    }
+
+    fn set(&mut self, member: &Arc<Member>, is_in: bool) {
+        match (self.place_of(member), is_in) {
+            (Ok(place), true) => self.0[place] = member.clone(),
             (Err(place), true) => self.0.insert(place, member.clone()),
             (Ok(place), false) => drop(self.0.remove(place)),
-            _ => return None,
+            (Err(_), false) => {}
         }
-        Some(self.0.partition_point(|other| other.arrival < member.arrival))
+    }
+
+    /// Each once, starting at `start` modulo their number, which must not be 0.
+    fn starting_at(&self, start: usize) -> impl Iterator<Item = &Arc<Member>> {
+        let (before, after) = self.0.split_at(start % self.0.len());
+        after.iter().chain(before)
     }
 }

@@ -1,7 +1,6 @@
 //! When unhealthy nodes get a real request to prove themselves with.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -11,31 +10,36 @@ use crate::member::Member;
 /// By when each is due, and then by its arrival.
 type Queue = BTreeMap<(Instant, u64), Arc<Member>>;
 
-/// A queue for each priority, highest first. None is empty.
 #[derive(Default)]
-pub(super) struct Trials(BTreeMap<Reverse<i32>, Queue>);
+pub(super) struct Trials {
+    /// By priority. None is empty.
+    queues: BTreeMap<i32, Queue>,
+    /// By arrival.
+    due: HashMap<u64, Instant>,
+}
 
 impl Trials {
-    pub(super) fn reschedule(&mut self, member: &Arc<Member>, from: Option<Instant>, to: Option<Instant>) {
-        if from == to {
-            return;
+    pub(super) fn set(&mut self, member: &Arc<Member>, due: Option<Instant>) {
+        let queue = self.queues.entry(member.node.priority).or_default();
+        if let Some(was_due) = self.due.remove(&member.arrival) {
+            queue.remove(&(was_due, member.arrival));
         }
-        let priority = Reverse(member.node.priority);
-        let queue = self.0.entry(priority).or_default();
-        from.and_then(|due| queue.remove(&(due, member.arrival)));
-        queue.extend(to.map(|due| ((due, member.arrival), member.clone())));
-        if queue.is_empty() {
-            self.0.remove(&priority);
+        if let Some(due) = due {
+            queue.insert((due, member.arrival), member.clone());
+            self.due.insert(member.arrival, due);
+        } else if queue.is_empty() {
+            self.queues.remove(&member.node.priority);
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.due.is_empty()
     }
 
-    /// A member whose trial is due, and whose priority is at least `floor`.
-    pub(super) fn due(&self, now: Instant, floor: i32) -> Option<&Arc<Member>> {
-        let mut soonest = self.0.range(..=Reverse(floor)).filter_map(|(_, queue)| queue.first_key_value());
-        soonest.find(|((due, _), _)| *due <= now).map(|(_, member)| member)
+    /// The member that has been due the longest, of those whose priority is at least `floor`.
+    pub(super) fn overdue(&self, now: Instant, floor: i32) -> Option<Arc<Member>> {
+        let firsts = self.queues.range(floor..).filter_map(|(_, queue)| queue.first_key_value());
+        let ((due, _), member) = firsts.min_by_key(|(key, _)| *key)?;
+        (*due <= now).then(|| member.clone())
     }
 }

@@ -8,6 +8,7 @@ mod failover;
 mod hop_by_hop;
 mod passive;
 mod settings;
+mod shares;
 mod sockets;
 mod support;
 mod telemetry;
