@@ -120,7 +120,7 @@ struct Tape {
     gathers: bool,
     /// What followed the gathered frames. Nothing may act on it until a reader asks: a transport
     /// that is told of the end too soon takes the whole body for sent.
-    ahead: Option<Option<Result<Frame<Bytes>, Error>>>,
+    ahead: Next,
     trailers: Option<HeaderMap>,
     cap: usize,
     overflowed: bool,
@@ -138,7 +138,7 @@ impl Tape {
             first: Bytes::new(),
             rest: Vec::new(),
             gathers,
-            ahead: None,
+            ahead: Poll::Pending,
             trailers: None,
             cap: DEFAULT_REPLAY_CAP,
             overflowed: false,
@@ -186,14 +186,12 @@ impl Tape {
 
     /// The source's next frame.
     fn pull(&mut self, cx: &mut Context<'_>) -> Next {
-        let mut next = match (self.ahead.take(), &mut self.source) {
-            (Some(next), _) => Poll::Ready(next),
-            (None, Some(source)) => Pin::new(source).poll_frame(cx),
-            (None, None) => return Poll::Ready(None),
+        let mut next = match (std::mem::replace(&mut self.ahead, Poll::Pending), &mut self.source) {
+            (Poll::Pending, Some(source)) => Pin::new(source).poll_frame(cx),
+            (Poll::Pending, None) => return Poll::Ready(None),
+            (ahead, _) => ahead,
         };
-        if let Poll::Ready(Some(Ok(frame))) = &next
-            && let Some(data) = frame.data_ref()
-        {
+        if let Some(data) = data_of(&next) {
             self.record(data);
             if self.gathers && data.len() < SMALL_FRAME && !self.overflowed {
                 self.gather(cx);
@@ -209,10 +207,11 @@ impl Tape {
     fn gather(&mut self, cx: &mut Context<'_>) {
         for _ in 0..MOST_GATHERED {
             let Some(source) = &mut self.source else { return };
-            let Poll::Ready(next) = Pin::new(source).poll_frame(cx) else { return };
-            match next.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
+            // Looked at where it lies, since moving a frame costs more than recording a small one.
+            let next = Pin::new(source).poll_frame(cx);
+            match data_of(&next) {
                 Some(data) if data.len() < SMALL_FRAME && self.len() + data.len() <= self.cap => self.record(data),
-                _ => return self.ahead = Some(next),
+                _ => return self.ahead = next,
             }
         }
     }
@@ -227,6 +226,12 @@ impl Tape {
             Ok(frame)
         });
     }
+}
+
+#[inline]
+fn data_of(next: &Next) -> Option<&Bytes> {
+    let Poll::Ready(Some(Ok(frame))) = next else { return None };
+    frame.data_ref()
 }
 
 fn source_failed(failure: &Arc<Error>) -> Error {
