@@ -20,12 +20,14 @@ use crate::Client;
 /// Makes a request's body again.
 pub(crate) type Repeat = Arc<dyn Fn() -> Body + Send + Sync>;
 
-/// Returns the last response, and its URL if that is not the request's.
+/// The last response, and its URL if that is not the request's.
+type Arrival = (Response<Body>, Option<Url>);
+
 pub(crate) fn follow(
     client: Client,
     request: Request<Body>,
     repeat: Option<Repeat>,
-) -> BoxFuture<'static, Result<(Response<Body>, Option<Url>), Error>> {
+) -> BoxFuture<'static, Result<Arrival, Error>> {
     if client.0.max_redirects == 0 {
         return client.0.stack.send(request).map_ok(|response| (response, None)).boxed();
     }
