@@ -1,5 +1,6 @@
 //! The pool's nodes, and which of them are in service.
 
+mod class;
 mod pick;
 mod rotation;
 mod tier;

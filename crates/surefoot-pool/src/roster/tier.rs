@@ -1,13 +1,14 @@
 //! Weighted turns among the nodes of one priority.
 //!
-//! Nodes of equal weight form a class and go round within it. Each class comes due at even
-//! intervals, so a pick costs the same however many nodes there are, and however large their weights.
+//! Each class of equal weight comes due at even intervals, so a pick costs the same however many
+//! nodes it has, and however large their weights.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
+use super::class::{Class, Members};
 use crate::Balance;
 use crate::member::Member;
 
@@ -31,16 +32,6 @@ pub(super) struct Tier {
     interruptions: u32,
 }
 
-struct Class {
-    weight: u32,
-    members: Members,
-    /// The place of the member whose turn is next, and the arrival of the one before, or 0.
-    next: usize,
-    last_arrival: u64,
-    /// The part of its interval that it has yet to wait, while it has no turn.
-    wait: f64,
-}
-
 /// The soonest is the greatest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Turn {
@@ -56,26 +47,6 @@ impl Turn {
 
     fn parts(&self) -> (f64, usize) {
         (f64::from_bits(self.due.0), self.class.0)
-    }
-}
-
-impl Class {
-    fn interval(&self) -> f64 {
-        1.0 / (f64::from(self.weight) * self.members.0.len() as f64)
-    }
-
-    /// How many turns come before that of an allowed member.
-    fn turns_before(&self, allows: impl Fn(&Member) -> bool) -> Option<usize> {
-        self.members.starting_at(self.next).position(|member| allows(member))
-    }
-
-    /// Takes this many turns, and gives the place of the member that had the last.
-    fn advance(&mut self, turns: usize) -> usize {
-        let members = &self.members.0;
-        let place = (self.next + turns - 1) % members.len();
-        (self.next, self.last_arrival) =
-            if place + 1 == members.len() { (0, 0) } else { (place + 1, members[place].arrival) };
-        place
     }
 }
 
@@ -97,13 +68,11 @@ impl Tier {
         let index = self.classes.binary_search_by_key(&weight, |class| class.weight).unwrap_or_else(|index| {
             // With the same wait each time, a light node that comes and goes might never last until its turn.
             let wait = (0.5 + f64::from(self.interruptions) * GOLDEN_RATIO).fract();
-            self.classes.insert(index, Class { weight, members: Members::default(), next: 0, last_arrival: 0, wait });
+            self.classes.insert(index, Class::new(weight, wait));
             index
         });
-        let class = &mut self.classes[index];
-        class.members.set(member, is_in);
-        class.next = class.members.0.partition_point(|member| member.arrival <= class.last_arrival);
-        if class.members.0.is_empty() {
+        self.classes[index].set(member, is_in);
+        if self.classes[index].members().is_empty() {
             self.classes.remove(index);
         }
         self.turns.reserve(self.classes.len());
@@ -122,7 +91,7 @@ impl Tier {
 
     pub(super) fn next(&mut self, balance: Balance, allows: impl Fn(&Member) -> bool) -> Option<&Arc<Member>> {
         let (class, place) = self.take_turn(&allows)?;
-        let due = &self.classes[class].members.0[place];
+        let due = &self.classes[class].members()[place];
         Some(match balance {
             Balance::RoundRobin => due,
             Balance::LeastLoaded => {
@@ -160,30 +129,5 @@ impl Tier {
             self.turns.push(Turn::new(due.max(self.now + wait), index));
         }
         found
-    }
-}
-
-/// In the order of their arrival.
-#[derive(Default)]
-struct Members(Vec<Arc<Member>>);
-
-impl Members {
-    fn place_of(&self, member: &Member) -> Result<usize, usize> {
-        self.0.binary_search_by_key(&member.arrival, |other| other.arrival)
-    }
-
-    fn set(&mut self, member: &Arc<Member>, is_in: bool) {
-        match (self.place_of(member), is_in) {
-            (Ok(place), true) => self.0[place] = member.clone(),
-            (Err(place), true) => self.0.insert(place, member.clone()),
-            (Ok(place), false) => drop(self.0.remove(place)),
-            (Err(_), false) => {}
-        }
-    }
-
-    /// Each once, starting at `start` modulo their number, which must not be 0.
-    fn starting_at(&self, start: usize) -> impl Iterator<Item = &Arc<Member>> {
-        let (before, after) = self.0.split_at(start % self.0.len());
-        after.iter().chain(before)
     }
 }
