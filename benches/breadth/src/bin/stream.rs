@@ -13,7 +13,7 @@ use tower::BoxError;
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 21;
 /// Far above the buffers of one connection, and far below the stream.
 const FLAT: usize = 16 << 20;
 
