@@ -8,6 +8,6 @@ mod stacks;
 
 pub use self::harness::{Subject, Timings, race, runtime};
 pub use self::stacks::{
-    ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Transport, Upstream, five_layers, request, roomy_request, tower_retry,
-    tower_stack,
+    ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Upstream, five_layers, request, roomy_request, tower_retry, tower_stack,
+    transport,
 };

@@ -10,11 +10,13 @@ use http::{Request, Response};
 use http_body_util::Full;
 use surefoot::service::{Limit, Resend};
 use surefoot::transport::Dispatch;
-use surefoot::{AttemptBudgetLayer, DeadlineLayer, FallbackLayer, HttpService, RetryAfterLayer, RetryPolicyLayer};
+use surefoot::{
+    AttemptBudgetLayer, Body, DeadlineLayer, FallbackLayer, HttpService, RetryAfterLayer, RetryPolicyLayer,
+};
 use tower::retry::budget::{Budget, TpsBudget};
 use tower::retry::{Policy, Retry, RetryLayer};
 use tower::timeout::Timeout;
-use tower::{Service, ServiceBuilder};
+use tower::{Service, ServiceBuilder, ServiceExt};
 
 /// The limit on a whole call, in every stack.
 pub const DEADLINE: Duration = Duration::from_secs(20);
@@ -76,22 +78,11 @@ impl<B> Service<Request<B>> for Upstream {
 }
 
 /// [`Upstream`] as a transport: it takes each request's handle on its call, as Surefoot's own do.
-#[derive(Clone, Copy, Debug)]
-pub struct Transport;
-
-impl<B> Service<Request<B>> for Transport {
-    type Response = Response<Full<Bytes>>;
-    type Error = Infallible;
-    type Future = PendingOnce<B>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, mut request: Request<B>) -> PendingOnce<B> {
+pub fn transport() -> impl HttpService + Clone + Send + 'static {
+    Upstream.map_request(|mut request: Request<Body>| {
         std::hint::black_box(Dispatch::take(&mut request));
-        Upstream.call(request)
-    }
+        request
+    })
 }
 
 /// The future of [`Upstream`]. Like a transport, it holds the request until it is done.

@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-/// Returns a response's body as bytes if all of it has arrived. It never waits.
+/// Returns a body as bytes if all of it has arrived. It never waits.
 ///
 /// # Errors
 ///

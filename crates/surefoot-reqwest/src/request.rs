@@ -4,13 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::FutureExt;
 use http::response::Builder;
 use http::{Extensions, Response, Version};
-use http_body_util::BodyExt;
 use reqwest::{ResponseBuilderExt, Url};
 use surefoot::{Body, Deadline, Error, ErrorKind, Operation, OperationError, Phase, Provider};
+use surefoot_hyper::adapter::prefetch;
 
 use crate::redirect::{self, Repeat};
 use crate::transport::ChosenVersion;
@@ -98,8 +96,7 @@ fn convert(mut body: reqwest::Body, reopen: Option<Repeat>) -> (Body, Option<Rep
     let repeat = reopen.or_else(|| {
         body.as_bytes()?;
         // A body in memory gives up its buffer as one frame, at once and without a copy.
-        let frame = body.frame().now_or_never().flatten().and_then(Result::ok);
-        let bytes: Bytes = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        let bytes = prefetch(&mut body).ok()?;
         Some(Arc::new(move || bytes.clone().into()))
     });
     (repeat.as_ref().map_or_else(|| Body::new(body), |repeat| repeat()), repeat)

@@ -14,7 +14,7 @@ use surefoot::{
     AttemptBudgetLayer, DeadlineLayer, FallbackLayer, HttpBody, RetryAfterLayer, RetryBudget, RetryPolicyLayer,
 };
 use surefoot_bench::{
-    ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Subject, Transport, Upstream, five_layers, request, tower_stack,
+    ATTEMPT_TIMEOUT, DEADLINE, PendingOnce, Subject, Upstream, five_layers, request, tower_stack, transport,
 };
 use tower::{Layer, Service, ServiceExt, service_fn};
 
@@ -27,7 +27,7 @@ pub(crate) fn five_layers_on_each(table: &Table) {
         table.row(&format!("Five layers, {headers} headers"), async { case(request(headers, 0)()) });
     }
     table.row("Five layers over a transport", async {
-        peers::beside_stacks(copies(five_layers(Transport), &get()), &get())
+        peers::beside_stacks(copies(five_layers(transport()), &get()), &get())
     });
     table.row("Five layers, 3 foreign extensions", async { case(with_extensions()) });
     table.row("Five layers, 1 KiB POST", async { case(post()) });

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Request;
 use http_body_util::Full;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use surefoot_bench::{Subject, Transport, Upstream, five_layers, request, runtime, tower_stack};
+use surefoot_bench::{Subject, Upstream, five_layers, request, runtime, tower_stack, transport};
 use tower::Service;
 
 #[global_allocator]
@@ -49,7 +49,7 @@ fn main() {
     let stacks = [
         ("tower", measure(tower_stack(Upstream))),
         ("five-layers", measure(five_layers(Upstream))),
-        ("five layers over a transport", measure(five_layers(Transport))),
+        ("five layers over a transport", measure(five_layers(transport()))),
     ];
     for (name, (allocations, bytes)) in stacks {
         println!(

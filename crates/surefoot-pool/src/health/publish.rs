@@ -48,8 +48,11 @@ impl Publisher {
         let mut news = review();
         news.retain(|News { node, is_healthy }| {
             let was = self.sender.borrow().is_healthy(node);
-            announce(node, was, *is_healthy);
-            was != *is_healthy
+            let has_changed = was != *is_healthy;
+            if has_changed {
+                announce(node, was, *is_healthy);
+            }
+            has_changed
         });
         if news.is_empty() {
             return;
@@ -66,9 +69,6 @@ impl Publisher {
 }
 
 fn announce(node: &str, was: Option<bool>, is: Option<bool>) {
-    if was == is {
-        return;
-    }
     match (was, is) {
         (_, Some(false)) => tracing::warn!(node, "node is unhealthy"),
         (Some(_), Some(true)) => tracing::info!(node, "node is healthy again"),

@@ -64,10 +64,7 @@ impl Roster {
     /// Whether a retry after this attempt at `chosen` would find a node that the call has not tried.
     pub(crate) fn has_alternative(&mut self, chosen: &Member, tried: &Tried<'_>) -> bool {
         let Some(group) = self.groups.get_mut(&chosen.node.group) else { return false };
-        group
-            .in_service(self.fails_fast)
-            .members(0)
-            .any(|member| member.arrival != chosen.arrival && !tried.has(member))
+        group.in_service(self.fails_fast).members(0).any(|member| member.name != chosen.name && !tried.has(member))
     }
 
     /// What this attempt must hold a permit of in order to wait at every node that it may use.
